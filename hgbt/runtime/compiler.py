@@ -1,0 +1,205 @@
+"""The one kernel decorator.
+
+`@kernel` compiles a function with Numba, without the GIL, allocation or `fastmath`. It differs from
+`numba.njit` in what compiling costs: a kernel that other kernels call is only translated, and
+optimised once as part of its caller. One that Python calls becomes machine code, cached on disk.
+"""
+
+import ctypes
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from types import MethodType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from hgbt.runtime.cache import digest, load, source_stamp, store
+from hgbt.runtime.primitives import Emission, define
+from hgbt.runtime.views import CHECKED, View, view_type, widened, words_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+OUT_OF_BOUNDS = "a kernel went out of bounds"
+_announced = threading.Event()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function or a method of a `Struct` on first use, once for each set of types."""
+    return cast(Function, Kernel(function, always_inline=False))
+
+
+def inline(function: Function) -> Function:
+    """Make a kernel that is always merged into its callers, as the body of a hot loop must be."""
+    return cast(Function, Kernel(function, always_inline=True))
+
+
+def type_of(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return view_type(value.dtype, value.ndim)
+    if isinstance(value, float):
+        return types.float64
+    return types.int64 if isinstance(value, int | np.integer | np.bool_) else value.compiled_type
+
+
+class Kernel:
+    def __init__(self, function: Any, always_inline: bool) -> None:
+        self.function, self.always_inline = function, always_inline
+        self.__doc__ = function.__doc__
+        self.template = define(self, self._call_from_kernel)
+        self._numba_type_ = types.Function(self.template)
+        self._translations: dict[tuple, Any] = {}
+        self._entries: dict[tuple, Entry] = {}
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any) -> Any:
+        words: list = []
+        for arg in args:
+            if isinstance(arg, np.ndarray):
+                words += words_of(arg)
+            else:
+                words.append(getattr(arg, "address", arg))
+        return self.entry(*map(type_of, args))(*words)
+
+    def entry(self, *kinds: Any) -> "Entry":
+        """Return the machine code for these types of argument."""
+        if kinds not in self._entries:
+            with global_compiler_lock:
+                if kinds not in self._entries:
+                    self._entries[kinds] = self._load_or_compile(kinds)
+        return self._entries[kinds]
+
+    def _load_or_compile(self, kinds: tuple) -> "Entry":
+        stamp = source_stamp(self.function.__module__)
+        key = digest(stamp, [kind.name for kind in kinds], _platform())
+        name = f"{self.function.__qualname__}-{key}"
+        stored = load(name)
+        if stored is None:
+            _announce()
+            library = _Executable(_generator(), name)
+            compiled = self._compile(kinds, library)
+            library.export(compiled.fndesc.llvm_func_name)
+            result = compiled.signature.return_type
+            stored = (
+                library.serialize_using_object_code(),
+                None if result == types.none else str(result),
+            )
+            store(name, stored)
+            return Entry(library, kinds, stored[1])
+        return Entry(_generator().unserialize_library(stored[0]), kinds, stored[1])
+
+    def _call_from_kernel(self, *given: Any) -> Emission:
+        # Literals and narrow numbers would each compile a copy.
+        plain = [types.unliteral(kind) for kind in given]
+        kinds = tuple(kind if kind == types.uint64 else widened(kind) for kind in plain)
+        if kinds not in self._translations:
+            library = _Fragment(_generator(), self.function.__qualname__)
+            self._translations[kinds] = self._compile(kinds, library)
+        compiled = self._translations[kinds]
+
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            args = [context.cast(builder, *each) for each in zip(values, given, kinds, strict=True)]
+            context.add_linking_libs([compiled.library])
+            return context.call_internal(builder, compiled.fndesc, compiled.signature, args)
+
+        return compiled.signature.return_type, emit
+
+    def _compile(self, kinds: tuple, library: Any) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
+        flags.forceinline = self.always_inline
+        declared = inspect.get_annotations(self.function).get("return")
+        result = {int: types.int64, float: types.float64}.get(declared)  # type: ignore[arg-type]
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        return compiler.compile_extra(*contexts, self.function, kinds, result, flags, {}, library)
+
+
+class Entry:
+    """Machine code that Python calls with machine words, releasing the GIL meanwhile."""
+
+    def __init__(self, library: Any, kinds: tuple, result: str | None) -> None:
+        self._library = library
+        self.address = library.get_pointer_to_function(library.name)
+        self._result: Any = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
+        words: list = []
+        for kind in kinds:
+            word = ctypes.c_double if kind == types.float64 else ctypes.c_int64
+            words += [word] * (1 + kind.ndim if isinstance(kind, View) else 1)
+        # Numba's convention: places for the result and an exception come first.
+        place = ctypes.c_void_p
+        self._call = ctypes.CFUNCTYPE(ctypes.c_int, place, place, *words)(self.address)
+
+    def __call__(self, *words: Any) -> Any:
+        places = _Places()
+        if self._call(places, places, *words) > 0:
+            raise IndexError(OUT_OF_BOUNDS)
+        return self._result.from_buffer(places).value if self._result else None
+
+
+_Places = ctypes.c_int64 * 1
+
+
+class _Fragment(codegen.JITCodeLibrary):
+    """LLVM code that is linked into its callers as it stands."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Executable(codegen.JITCodeLibrary):
+    """LLVM code with one public function, named as the library is."""
+
+    _optimize_functions = _Fragment._optimize_functions
+
+    def export(self, function: str) -> None:
+        self.enable_object_caching()
+        self._exported = function
+        self.finalize()
+
+    def _optimize_final_module(self) -> None:
+        self._final_module.get_function(self._exported).name = self.name
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.name != self.name:
+                function.linkage = binding.Linkage.internal
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+def _generator() -> Any:
+    return cpu_target.target_context.codegen()
+
+
+@cache
+def _platform() -> tuple:
+    return _generator().magic_tuple(), numba.__version__, sys.version_info[:2], CHECKED
+
+
+def _announce() -> None:
+    if not _announced.is_set():
+        _announced.set()
+        print("hgbt: compiling kernels for this machine; later runs reuse them.", file=sys.stderr)
+
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

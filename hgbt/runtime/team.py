@@ -1,0 +1,193 @@
+"""Threads that share out the tasks of a job, without leaving compiled code.
+
+Each thread has a range of tasks of its own, so that it meets the same data from job to job, and
+then takes what others have left. The caller works too and waits only for tasks already begun, so a
+helper that the system has set aside costs little. Helpers sleep when idle and end with their team.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Self
+
+import joblib
+from numba import types
+
+from hgbt.runtime.compiler import OUT_OF_BOUNDS, kernel
+from hgbt.runtime.intrinsics import (
+    acquire,
+    atomic_load,
+    exchange,
+    fetch_add,
+    pass_on,
+    relax,
+    release,
+    yield_core,
+)
+from hgbt.runtime.structs import Job, Struct, address_of, run_task
+from hgbt.runtime.views import Array, aligned_empty
+
+# A thread's desk. Its ticket holds the end of its tasks above bit 32, and the next one below.
+TICKET, ASLEEP, LOCK = range(3)
+JOB, DONE, CLOSED, FAILED = range(4)  # the board
+LOW_HALF = 2**32 - 1
+SPINS, YIELDS = 64, 1024  # waiting turns before a thread yields its core, and before it sleeps
+
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
+
+
+@cache
+def _core_count() -> int:
+    return int(joblib.cpu_count())
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. None is every core that this process may use; negatives count back."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _core_count()
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]  # joblib's workers set it
+    if allowed.isdigit() and int(allowed) > 0:
+        cores = min(cores, int(allowed))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+class Team(Struct):
+    """The caller and `size - 1` helpers, which live as long as the `with` block."""
+
+    size: int
+    board: Array
+    desks: Array
+
+    def __init__(self, size: int = 1) -> None:
+        self.size = size
+        memory = aligned_empty((size + 1, 16))  # two cache lines each
+        memory[:] = 0
+        self.board, self.desks = memory[0], memory[1:]
+        self._helpers: list[threading.Thread] = []
+        dispatch: Any = Team.dispatch
+        self._dispatch = dispatch.entry(self.compiled_type, types.int64, types.int64)
+
+    def __enter__(self) -> Self:
+        try:
+            for thread in range(1, self.size):
+                if thread == 1:
+                    self.assist(0)  # loads the helpers' code here, where Ctrl-C can reach
+                    self.wake(0)
+                self.desks[thread, LOCK] = _new_lock()
+                self._helpers.append(
+                    threading.Thread(target=self.assist, args=(thread,), daemon=True)
+                )
+                self._helpers[-1].start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.board[CLOSED] = 1
+        for thread in range(1, len(self._helpers) + 1):
+            self.wake(thread)
+        for thread, helper in enumerate(self._helpers, 1):
+            if helper.ident is not None:
+                helper.join()
+                _free_lock(int(self.desks[thread, LOCK]))
+
+    def do(self, job: Job) -> None:
+        """Run a job from Python."""
+        if self._dispatch(self.address, job.address, job.n_tasks):
+            raise IndexError(OUT_OF_BOUNDS)
+
+    def map(self, function: Callable[[Any], Any], items: Any) -> list:
+        """Apply a Python function that releases the GIL, as NumPy's sorts do, to each item."""
+        if self.size == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(self.size) as pool:
+            return list(pool.map(function, items))
+
+    @kernel
+    def run(self, job: Job) -> None:
+        """Run a job from a kernel."""
+        pass_on(self.dispatch(address_of(job), job.n_tasks) > 0)
+
+    @kernel
+    def dispatch(self, job: int, n_tasks: int) -> int:
+        board = self.board
+        if self.size == 1 or n_tasks == 1:
+            for task in range(n_tasks):
+                if run_task(job, task, 0):
+                    board[FAILED] = 1
+            return board[FAILED]
+        board[JOB], board[DONE] = job, 0
+        end = n_tasks
+        for thread in range(self.size - 1, -1, -1):
+            begin = (n_tasks * thread + self.size - 1) // self.size
+            if begin < end:
+                exchange(self.desks[thread], TICKET, end << 32 | begin)
+                self.wake(thread)
+            end = begin
+        self.take_tasks(0)
+        turns = 0
+        while atomic_load(board, DONE) < n_tasks:
+            turns += 1
+            _wait(turns)
+        return board[FAILED]
+
+    @kernel
+    def take_tasks(self, thread: int) -> None:
+        n_done = 0
+        for step in range(self.size):
+            desk = self.desks[(thread + step) % self.size]
+            while _has_task(atomic_load(desk, TICKET)):
+                ticket = fetch_add(desk, TICKET, 1)
+                if _has_task(ticket):
+                    if run_task(self.board[JOB], ticket & LOW_HALF, thread):
+                        self.board[FAILED] = 1
+                    n_done += 1
+        if n_done:
+            fetch_add(self.board, DONE, n_done)
+
+    @kernel
+    def assist(self, thread: int) -> None:
+        if thread == 0:
+            return
+        desk, turns = self.desks[thread], 0
+        acquire(desk[LOCK])  # so that the next attempt sleeps
+        while not atomic_load(self.board, CLOSED):
+            turns += 1
+            if _has_task(atomic_load(desk, TICKET)):
+                self.take_tasks(thread)
+                turns = 0
+            elif turns < YIELDS:
+                _wait(turns)
+            else:
+                exchange(desk, ASLEEP, 1)
+                needed = _has_task(atomic_load(desk, TICKET)) or atomic_load(self.board, CLOSED) > 0
+                # Whoever clears the flag owns the wake-up. If the caller did, the lock is released.
+                if not needed or exchange(desk, ASLEEP, 0) == 0:
+                    acquire(desk[LOCK])
+                turns = 0
+        release(desk[LOCK])
+
+    @kernel
+    def wake(self, thread: int) -> None:
+        desk = self.desks[thread]
+        if exchange(desk, ASLEEP, 0):
+            release(desk[LOCK])
+
+
+@kernel
+def _has_task(ticket: int) -> bool:
+    return ticket & LOW_HALF < ticket >> 32
+
+
+@kernel
+def _wait(turns: int) -> None:
+    if turns < SPINS:
+        relax()
+    else:
+        yield_core()
