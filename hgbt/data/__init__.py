@@ -1,0 +1,5 @@
+"""From the user's X to binned columns.
+
+`sources` and `frames` open X, `schema` turns it into a `Table` of numbers, `bin_mapper` finds the
+bins, and `binned` stores the bin numbers, some of them `bundling` several features into one byte.
+"""

@@ -1,0 +1,112 @@
+"""One column of the user's X, as numbers or as codes into its distinct values."""
+
+import datetime
+import decimal
+import numbers
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from hgbt.runtime.views import Array
+
+Kind = Literal["number", "time", "duration", "level"]
+Level = str | int | float
+EPOCH = datetime.datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Column:
+    """If `distinct` is given, `values` index it, and -1 is missing. Times are in seconds."""
+
+    kind: Kind
+    values: Array
+    distinct: list | None = None
+
+    @classmethod
+    def of_array(cls, values: Array) -> "Column":
+        if values.dtype.kind == "M":
+            return cls("time", (values - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+        if values.dtype.kind == "m":
+            return cls("duration", values / np.timedelta64(1, "s"))
+        if values.dtype.kind in "biuf":
+            return cls("number", values)
+        if values.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        return cls.of_objects(*factorize(values))
+
+    @classmethod
+    def of_objects(cls, codes: Array, distinct: list) -> "Column":
+        kinds = {kind_of(value) for value in distinct if not is_missing(value)}
+        return cls(
+            kinds.pop() if len(kinds) == 1 else "level" if kinds else "number", codes, distinct
+        )
+
+    def to_numbers(self) -> Array:
+        if self.distinct is None:
+            return self.values
+        return np.array([*map(to_number, self.distinct), np.nan])[self.values]
+
+    def to_levels(self) -> tuple[Array, list[Level | None]]:
+        """Return codes and what each stands for. None, and the code -1, stand for missing."""
+        codes, distinct = (
+            factorize(self.values) if self.distinct is None else (self.values, self.distinct)
+        )
+        return codes, [value if type(value) is str else to_level(value) for value in distinct]
+
+    def is_empty(self) -> bool:
+        if self.distinct is None:
+            return bool(np.isnan(self.values).all())
+        return bool(np.array([*map(is_missing, self.distinct), True])[self.values].all())
+
+
+def factorize(values: Array) -> tuple[Array, list]:
+    """Return a code for each item, and the distinct items."""
+    if values.dtype.kind in "biuf":
+        distinct = np.unique(values)
+        return np.searchsorted(distinct, values), distinct.tolist()
+    items = values.tolist()
+    try:
+        codes = {item: code for code, item in enumerate(dict.fromkeys(items))}
+    except TypeError as error:
+        raise TypeError(f"each argument must be a string or a number, not an {error}") from None
+    return np.fromiter(map(codes.__getitem__, items), np.intp, len(items)), list(codes)
+
+
+def is_missing(value: Any) -> bool:
+    """Recognise None, and NaN, NaT and pandas' NA, none of which equals itself."""
+    same = value == value
+    return value is None or not (same is True or same is np.True_)
+
+
+def kind_of(value: Any) -> Kind:
+    if isinstance(value, datetime.date | np.datetime64):
+        return "time"
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return "duration"
+    return "number" if isinstance(value, numbers.Real | decimal.Decimal | np.bool_) else "level"
+
+
+def to_number(value: Any) -> float:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(Column.of_array(np.array([value])).values[0])
+    if isinstance(value, datetime.datetime):
+        value = value.replace(tzinfo=None) - (value.utcoffset() or datetime.timedelta()) - EPOCH
+    elif isinstance(value, datetime.date):
+        value = value - EPOCH.date()
+    return (
+        value / datetime.timedelta(seconds=1)
+        if isinstance(value, datetime.timedelta)
+        else float(value)
+    )
+
+
+def to_level(value: Any) -> Level | None:
+    """Reduce a value to a string or a number, so that it matches however it is held."""
+    if is_missing(value):
+        return None
+    if isinstance(value, numbers.Integral | np.bool_) and kind_of(value) == "number":
+        return int(value)
+    return str(value) if kind_of(value) == "level" else to_number(value)
