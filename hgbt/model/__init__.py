@@ -1,0 +1,1 @@
+"""A fitted forest, in the user's columns and units, and how to predict with it."""

@@ -1,0 +1,139 @@
+"""Prediction for many rows: a tree's splits are replayed, in order of growth, over a block of rows.
+
+Each row holds the number of its leaf in one byte, so a step moves a vector's worth of rows at once:
+
+    leaves   0 1 0 2 1 0      step 2 divides leaf 0 where code > 4
+    codes    7 9 2 8 1 5
+    leaves   3 1 0 2 1 3
+"""
+
+import numpy as np
+
+from hgbt.data.table import TILE, Table
+from hgbt.model.program import MISSING, REPLAYED_STEPS, Program
+from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.structs import Job
+from hgbt.runtime.vectors import load, smaller, store, vector_of, where
+from hgbt.runtime.views import Array, aligned_empty, flat, reinterpret
+
+WIDTH = 128  # rows whose leaves stay in registers
+
+
+class Replay(Job):
+    """Adds the trees from `first_tree` up to `end_tree` to `scores`.
+
+    With `keeps_codes`, the first run stores all rows' slots for the later ones.
+    """
+
+    program: Program
+    table: Table
+    scores: Array  # (n_outputs, n_rows)
+    first_tree: int
+    end_tree: int
+    keeps_codes: int
+    codes: Array  # (n_blocks or n_threads, n_slots, TILE)
+    values: Array  # per thread
+    numbers: Array  # per thread: (3, TILE)
+    leaves: Array  # per thread
+
+    def __init__(
+        self,
+        program: Program,
+        table: Table,
+        scores: Array,
+        n_threads: int,
+        keeps_codes: bool = False,
+    ) -> None:
+        self.n_tasks = -(-table.n_rows // TILE)
+        self.program, self.table, self.scores, self.keeps_codes = (
+            program,
+            table,
+            scores,
+            keeps_codes,
+        )
+        self.first_tree = self.end_tree = 0
+        n_blocks = self.n_tasks if keeps_codes else n_threads
+        self.codes = aligned_empty((n_blocks, program.n_slots, TILE), np.uint8)
+        self.values = aligned_empty((n_threads, TILE), np.float64)
+        self.numbers = aligned_empty((n_threads, 3, TILE), np.int32)
+        self.leaves = aligned_empty((n_threads, TILE), np.uint8)
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        program, begin = self.program, task * TILE
+        n_rows = smaller(TILE, self.table.n_rows - begin)
+        slots = self.codes[task if self.keeps_codes else thread]
+        if self.first_tree == 0:
+            self.encode(begin, self.values[thread][:n_rows], slots, self.numbers[thread, 0])
+        codes, leaves = reinterpret(flat(slots), np.int8), self.leaves[thread]
+        for tree in range(self.first_tree, self.end_tree):
+            first, end = program.step_starts[tree], program.step_starts[tree + 1]
+            steps = program.steps[first : smaller(end, first + REPLAYED_STEPS)]
+            for row in range(0, n_rows, WIDTH):
+                _replay(steps, codes[row:], reinterpret(leaves, np.int8)[row:])
+            scores = self.scores[tree % len(self.scores)][begin : begin + n_rows]
+            values = program.leaf_values[first + tree : end + tree + 1]
+            if end - first <= REPLAYED_STEPS:
+                _add_values(values, leaves, scores)
+            else:
+                self.walk_on(
+                    program.leaf_steps[first + tree :], codes, leaves[:n_rows], self.numbers[thread]
+                )
+                _add_values(values, self.numbers[thread, 0], scores)
+
+    @kernel
+    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> None:
+        program = self.program
+        for slot in range(len(program.numeric_columns)):
+            self.table.read(program.numeric_columns[slot], begin, values)
+            program.edges.find_bins(slot, values, MISSING, slots[slot])
+        for i in range(len(program.categorical_columns)):
+            self.table.read(program.categorical_columns[i], begin, values)
+            first, end = program.slot_starts[i], program.slot_starts[i + 1]
+            outcomes = program.outcomes[program.outcome_starts[i] : program.outcome_starts[i + 1]]
+            size = len(outcomes) // (end - first)
+            for row in range(len(values)):
+                value = values[row]
+                entries[row] = int(where(value == value, smaller(value, size - 2.0), size - 1.0))
+            for slot in range(first, end):
+                codes, table = slots[slot], outcomes[(slot - first) * size :]
+                for row in range(len(values)):
+                    codes[row] = table[entries[row]]
+
+    @kernel
+    def walk_on(self, leaf_steps: Array, codes: Array, replayed: Array, scratch: Array) -> None:
+        """Take rows through the steps of a large tree that were not replayed, a level at a time."""
+        steps, next_steps = self.program.steps, self.program.next_steps
+        leaves, rows, at_steps, n_walking = scratch[0], scratch[1], scratch[2], 0
+        for row in range(len(replayed)):
+            step = leaf_steps[replayed[row]]
+            leaves[row], rows[n_walking], at_steps[n_walking] = replayed[row], row, step
+            n_walking += step >= 0
+        while n_walking:
+            n_before, n_walking = n_walking, 0
+            for i in range(n_before):
+                row, step = rows[i], steps[at_steps[i]]
+                code = np.int8((codes[step.slot * TILE + row] & step.mask) + step.shift)
+                following = next_steps[at_steps[i], int(code > step.limit)]
+                leaves[row], rows[n_walking], at_steps[n_walking] = ~following, row, following
+                n_walking += following >= 0
+
+
+@inline
+def _replay(steps: Array, codes: Array, found: Array) -> None:
+    leaves = load(found, 0, WIDTH) & 0
+    for k in range(len(steps)):
+        step = steps[k]
+        goes_right = (load(codes, step.slot * TILE, WIDTH) & step.mask) + step.shift > step.limit
+        leaves = where((leaves == step.leaf) & goes_right, k + 1, leaves)
+    store(found, 0, leaves)
+
+
+@kernel
+def _add_values(values: Array, leaves: Array, scores: Array) -> None:
+    whole = len(scores) & ~3
+    for i in range(0, whole, 4):
+        a, b, c, d = leaves[i], leaves[i + 1], leaves[i + 2], leaves[i + 3]
+        store(scores, i, load(scores, i, 4) + vector_of(values[a], values[b], values[c], values[d]))
+    for i in range(whole, len(scores)):
+        scores[i] += values[leaves[i]]
