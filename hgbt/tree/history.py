@@ -1,0 +1,68 @@
+"""Keeps each round's trees, and turns them from bins and features into thresholds and columns."""
+
+import numpy as np
+
+from hgbt.data.bin_mapper import BinMapper
+from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.runtime.cluster import Cluster
+from hgbt.runtime.views import Array
+from hgbt.tree.records import NONE, Trees
+
+
+class History:
+    def __init__(
+        self, trees: Trees, mapper: BinMapper, weight_unit: float, cluster: Cluster
+    ) -> None:
+        self._trees, self._mapper, self._weight_unit, self._cluster = (
+            trees,
+            mapper,
+            weight_unit,
+            cluster,
+        )
+        self._sizes: list[int] = []
+        # As bytes, which are far quicker to copy than records.
+        arrays = trees.nodes, trees.splits, trees.weights, trees.levels
+        self._sources = [
+            array.view(np.uint8).reshape(*trees.nodes.shape, -1) for array in arrays if array.size
+        ]
+        self._kept = [bytearray() for _ in arrays]
+
+    def record(self) -> None:
+        sizes = self._trees.n_nodes.tolist()
+        self._sizes += sizes
+        for source, kept in zip(self._sources, self._kept, strict=False):
+            for output, size in enumerate(sizes):
+                kept += source[output, :size].data
+
+    def to_forest(self, baseline: Array) -> Forest:
+        trees, mapper = self._trees, self._mapper
+        dtypes = trees.nodes.dtype, trees.splits.dtype, trees.weights.dtype, trees.levels.dtype
+        grown, splits, weights, levels = (
+            np.frombuffer(bytes(kept), dtype)
+            for kept, dtype in zip(self._kept, dtypes, strict=True)
+        )
+        starts = np.append(0, np.cumsum(self._sizes, dtype=np.int64))
+        inner = np.flatnonzero(grown["left"] != NONE)
+        splits = splits[inner]
+        features, last_bins = splits["feature"], splits["last_bin"]
+
+        nodes = Nodes.leaves(grown["value"])
+        nodes.left[inner], nodes.column[inner] = grown["left"][inner], mapper.columns[features]
+        nodes.gain[inner], nodes.missing_left[inner] = splits["gain"], splits["missing_left"]
+        thresholds = mapper.edges.values[mapper.edges.starts[features] + np.maximum(last_bins, 0)]
+        nodes.threshold[inner] = np.where(last_bins == NONE, np.nan, thresholds)
+        nodes.n_levels[inner] = splits["n_levels"]
+        levels = levels.reshape(len(grown), trees.levels.shape[2])[inner].astype(np.int32)
+        is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
+        levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
+        nodes.weight[:] = self._cluster.sum(weights) * self._weight_unit
+        _add_up_weights(nodes, starts, grown["depth"])
+        return Forest(baseline, starts, nodes, levels)
+
+
+def _add_up_weights(nodes: Nodes, starts: Array, depths: Array) -> None:
+    lefts = nodes.left + np.repeat(starts[:-1], np.diff(starts))
+    inner = np.flatnonzero(nodes.left != LEAF)
+    inner = inner[np.argsort(-depths[inner], kind="stable")]
+    for level in np.split(inner, np.flatnonzero(np.diff(depths[inner])) + 1):
+        nodes.weight[level] = nodes.weight[lefts[level]] + nodes.weight[lefts[level] + 1]

@@ -1,0 +1,159 @@
+"""Which rows are in which node.
+
+The rows are cut into *shards*. Each shard keeps its own row numbers ordered by node, so threads
+split a node without meeting:
+
+    shard 0   [ 0 2 3 | 1 4 ]      shard 1   [ 6 9 | 5 7 8 ]
+                left   right                  left   right
+"""
+
+import numpy as np
+
+from hgbt.data.binned import BYTES, WORDS, BinnedColumns
+from hgbt.data.bundling import BYTE_CODES
+from hgbt.data.table import count_below
+from hgbt.runtime.compiler import kernel
+from hgbt.runtime.structs import Job, Struct
+from hgbt.runtime.views import Array, copy
+from hgbt.tree.records import Trees
+
+BEGIN, END = range(2)
+MIN_SHARD, MAX_SHARD = 2048, 2**17
+LOOKAHEAD = 32  # row numbers past a node's end that may be read, to prefetch their data
+
+
+def shard_bounds(n_rows: int, n_threads: int) -> Array:
+    n_shards = 1 if n_threads == 1 else min(n_rows // (MIN_SHARD * n_threads), 2) * n_threads
+    n_shards = max(
+        1, n_shards, -(-n_rows // (MAX_SHARD * n_threads)) * n_threads * (n_rows > MAX_SHARD)
+    )
+    return np.arange(n_shards + 1) * n_rows // n_shards
+
+
+class RowSample(Struct):
+    """The rows that a round's trees are grown on, listed from the start of each shard."""
+
+    bounds: Array
+    sizes: Array
+    rows: Array  # empty where all rows take part
+    n_total: int  # over the cluster
+
+    def __init__(self, n_rows: int, n_total: int, n_threads: int, is_partial: bool) -> None:
+        self.bounds, self.n_total = shard_bounds(n_rows, n_threads), n_total
+        self.sizes = np.diff(self.bounds)
+        self.rows = np.arange(n_rows if is_partial else 0, dtype=np.uint32)
+
+
+class Partition(Struct):
+    binned: BinnedColumns
+    trees: Trees
+    bounds: Array
+    rows: Array
+    ranges: Array  # (n_shards, max_nodes, 2)
+    marks: Array  # per row; zero between uses
+    spare_rows: Array  # per thread
+    sides: Array  # per thread: for each stored code, whether it goes left
+
+    def __init__(self, binned: BinnedColumns, trees: Trees, bounds: Array, n_threads: int) -> None:
+        self.binned, self.trees, self.bounds = binned, trees, bounds
+        self.rows = np.zeros(binned.n_rows + LOOKAHEAD, np.uint32)
+        self.ranges = np.zeros((len(bounds) - 1, trees.nodes.shape[1] + 8, 2), np.uint32)
+        self.marks = np.zeros(binned.n_rows, np.uint8)
+        self.spare_rows = np.empty((n_threads, np.diff(bounds).max() + 16), np.uint32)
+        n_codes = max(BYTE_CODES, binned.features["n_bins"].max(initial=0) + 1)
+        self.sides = np.empty((n_threads, n_codes + 64), np.uint8)
+
+    @kernel
+    def rows_of(self, shard: int, node: int) -> Array:
+        return self.rows[self.ranges[shard, node, BEGIN] : self.ranges[shard, node, END]]
+
+    @kernel
+    def restart(self, shard: int) -> None:
+        """Put all of a shard's rows in the root."""
+        rows, begin, end = self.rows, self.bounds[shard], self.bounds[shard + 1]
+        for row in range(begin, end):
+            rows[row] = row
+        self.ranges[shard, 0, BEGIN], self.ranges[shard, 0, END] = begin, end
+
+    @kernel
+    def split(self, shard: int, output: int, node: int, thread: int) -> None:
+        """Share a node's rows between its children."""
+        binned, rows = self.binned, self.rows_of(shard, node)
+        feature = binned.features[self.trees.splits[output, node].feature]
+        sides, spare = self.sides[thread], self.spare_rows[thread]
+        self.choose_sides(output, node, sides)
+        if feature.store == WORDS:
+            n_left = _divide(rows, binned.words[feature.place], sides, spare)
+        elif feature.store == BYTES:
+            n_left = _divide(rows, binned.bytes[feature.place], sides, spare)
+        else:
+            start, end = binned.starts[feature.place], binned.starts[feature.place + 1]
+            column = binned.entry_rows[start:end]
+            end = start + count_below(column, self.bounds[shard + 1])
+            start += count_below(column, self.bounds[shard])
+            entry_rows, bins, marks = binned.entry_rows, binned.entry_bins, self.marks
+            usual = sides[feature.default_bin]
+            for entry in range(start, end):
+                marks[entry_rows[entry]] = sides[bins[entry]] ^ usual
+            sides[0], sides[1] = usual, 1 - usual
+            n_left = _divide(rows, marks, sides, spare)
+            for entry in range(start, end):
+                marks[entry_rows[entry]] = 0
+        ranges, left = self.ranges[shard], self.trees.nodes[output, node].left
+        ranges[left, BEGIN], ranges[left + 1, END] = ranges[node, BEGIN], ranges[node, END]
+        ranges[left, END] = ranges[left + 1, BEGIN] = ranges[node, BEGIN] + n_left
+
+    @kernel
+    def choose_sides(self, output: int, node: int, sides: Array) -> None:
+        split = self.trees.splits[output, node]
+        feature = self.binned.features[split.feature]
+        bins, last_bin = sides[feature.first_code :], split.last_bin
+        if feature.first_code:  # the codes of the bundle's other members stand for the default bin
+            usual = feature.default_bin <= last_bin
+            for code in range(BYTE_CODES):
+                sides[code] = usual
+        for b in range(feature.n_bins):
+            bins[b] = b <= last_bin
+        levels = self.trees.levels[output, node]
+        for i in range(split.n_levels):
+            bins[levels[i]] = 1
+        if not feature.first_code or feature.n_bins < feature.n_codes:
+            bins[feature.n_bins] = split.missing_left
+
+
+@kernel
+def _divide(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
+    """Move the rows that go left to the front, keeping order, and count them."""
+    n_left = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[n_left] = spare[i - n_left] = row
+        n_left += sides[codes[row]]
+    copy(rows[n_left:], spare[: len(rows) - n_left])
+    return n_left
+
+
+class Splitting(Job):
+    """Splits one node in every shard, or with `node` negative fills the root from the sample."""
+
+    partition: Partition
+    sample: RowSample
+    output: int
+    node: int
+
+    def __init__(self, partition: Partition, sample: RowSample) -> None:
+        self.n_tasks, self.partition, self.sample = 0, partition, sample
+        self.output = self.node = 0
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        partition, sample, n_shards = self.partition, self.sample, len(self.sample.sizes)
+        for shard in range(task * n_shards // self.n_tasks, (task + 1) * n_shards // self.n_tasks):
+            if self.node >= 0:
+                partition.split(shard, self.output, self.node, thread)
+            elif len(sample.rows):
+                begin, end = sample.bounds[shard], sample.bounds[shard] + sample.sizes[shard]
+                copy(partition.rows[begin:], sample.rows[begin:end])
+                partition.ranges[shard, 0, BEGIN], partition.ranges[shard, 0, END] = begin, end
+            else:
+                partition.restart(shard)

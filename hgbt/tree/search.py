@@ -1,0 +1,258 @@
+"""Finds a node's best split on one feature, from the feature's cumulative cells."""
+
+from typing import Any
+
+import numpy as np
+
+from hgbt.data.bin_mapper import FEW_LEVELS
+from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.selection import sort_smallest
+from hgbt.runtime.structs import Struct
+from hgbt.runtime.sums import from_fixed
+from hgbt.runtime.vectors import larger, load, shuffle, smaller, store, vector_of, where
+from hgbt.runtime.views import Array
+from hgbt.tree.gain import RANK_MASK, Criterion, rank_of
+from hgbt.tree.records import NONE, TreeSettings
+
+LAST_BIN = 2**16 - 1
+Sums = tuple[int, int, int]  # gradient, hessian, count
+
+
+class ThresholdSearch(Struct):
+    """Splits numeric features. A feature's cells are a histogram's, from `first` on."""
+
+    criterion: Criterion
+    features: Array
+    directions: Array  # per feature: -1, 0 or 1
+
+    def __init__(self, criterion: Criterion, features: Array, directions: Array) -> None:
+        self.criterion, self.features, self.directions = criterion, features, directions
+
+    @inline
+    def sums_at(self, histogram: Array, cell: int) -> Sums:
+        gradients = self.criterion.gradients
+        count = histogram[len(histogram) - 1, 2 * cell + 1] & gradients.count_mask
+        return histogram[0, 2 * cell], histogram[0, 2 * cell + 1] >> gradients.count_bits, count
+
+    @kernel
+    def improve(
+        self,
+        best: Any,
+        levels: Array,
+        node: Any,
+        feature: int,
+        histogram: Array,
+        first: int,
+        thread: int,
+    ) -> None:
+        """Overwrite the split `best` if the feature has a better one."""
+        self.try_thresholds(best, node, feature, histogram, first)
+
+    @kernel
+    def try_thresholds(
+        self, best: Any, node: Any, feature: int, histogram: Array, first: int
+    ) -> None:
+        n_bins = self.features[feature].n_bins
+        gradient, hessian, count = self.sums_at(histogram, first + n_bins - 1)
+        n_missing = node.count - count
+        for missing_left in range(2 if n_missing else 1):
+            extra = (node.gradient - gradient, node.hessian - hessian, n_missing)
+            extra = extra if missing_left else (0, 0, 0)
+            cut = self.try_cuts(best, node, feature, histogram, first, n_bins - missing_left, extra)
+            if cut != NONE:
+                best.last_bin, best.n_levels = cut, 0
+                best.missing_left = missing_left if n_missing else 2 * best.count > node.count
+
+    @kernel
+    def try_cuts(
+        self,
+        best: Any,
+        node: Any,
+        feature: int,
+        histogram: Array,
+        first: int,
+        n_cuts: int,
+        extra: Sums,
+    ) -> int:
+        """Try each of some cells, plus `extra`, as the left child. Return a winning cut."""
+        criterion, direction = self.criterion, self.directions[feature]
+        begin, end = self.allowed_cuts(node, histogram, first, n_cuts, extra)
+        if begin >= end:
+            return NONE
+        cells = histogram[0][2 * first :]
+        is_held = not criterion.is_free(float(node.gradient), float(node.hessian), node)
+        # Few winners are held back, so the quick formula comes first, and the full one only then.
+        while True:
+            if is_held:
+                key = self.scan(cells, begin, end, extra, node, direction, True)
+            else:
+                key = self.scan(cells, begin, end, extra, node, direction, False)
+            rank, cut = key & RANK_MASK, LAST_BIN - (key & LAST_BIN)
+            if not is_better(rank, feature, best):
+                return NONE
+            gradient, hessian, count = self.sums_at(histogram, first + cut)
+            left, left_hessian = float(gradient + extra[0]), float(hessian + extra[1])
+            right, right_hessian = node.gradient - left, node.hessian - left_hessian
+            rise = left / (left_hessian + criterion.l2) - right / (right_hessian + criterion.l2)
+            if is_held or (
+                criterion.is_free(left, left_hessian, node)
+                and criterion.is_free(right, right_hessian, node)
+                and rise * direction >= 0
+            ):
+                break
+            is_held = True
+        best.rank, best.feature = rank, feature
+        best.gain = criterion.gain(left, left_hessian, node, direction, is_held)
+        best.gradient, best.hessian, best.count = (
+            gradient + extra[0],
+            hessian + extra[1],
+            count + extra[2],
+        )
+        return cut
+
+    @inline
+    def allowed_cuts(
+        self, node: Any, histogram: Array, first: int, n_cuts: int, extra: Sums
+    ) -> tuple[int, int]:
+        """Find the range of cuts that leave both children large enough, by two binary searches."""
+        min_hessian, min_count = self.criterion.min_hessian, self.criterion.min_count
+        low_hessian, low_count = min_hessian - extra[1], min_count - extra[2]
+        high_hessian, high_count = (
+            node.hessian - min_hessian - extra[1],
+            node.count - min_count - extra[2],
+        )
+        begin = end = first
+        while n_cuts > 0:
+            half = n_cuts >> 1
+            _, hessian, count = self.sums_at(histogram, begin + half)
+            begin += where((hessian < low_hessian) | (count < low_count), n_cuts - half, 0)
+            _, hessian, count = self.sums_at(histogram, end + half)
+            end += where((hessian <= high_hessian) & (count <= high_count), n_cuts - half, 0)
+            n_cuts = half
+        return begin - first, end - first
+
+    @inline
+    def scan(
+        self,
+        cells: Array,
+        begin: int,
+        end: int,
+        extra: Sums,
+        node: Any,
+        direction: int,
+        is_held: bool,
+    ) -> int:
+        """Return the highest rank, with its cut in the low bits so that the lowest wins a tie."""
+        criterion, count_bits = self.criterion, self.criterion.gradients.count_bits
+        best = vector_of(0, 0, 0, 0)
+        tags = LAST_BIN - begin - vector_of(0, 2, 1, 3)  # the order that unpacking leaves cuts in
+        for cut in range(begin, end, 4):
+            low, high = load(cells, 2 * cut, 4), load(cells, 2 * cut + 4, 4)
+            gradients = from_fixed(shuffle(low, high, 0, 4, 2, 6) + extra[0])
+            hessians = from_fixed((shuffle(low, high, 1, 5, 3, 7) >> count_bits) + extra[1])
+            gains = criterion.gain(gradients, hessians, node, direction, is_held)
+            best = larger(best, where(tags > LAST_BIN - end, rank_of(gains) | tags, 0))
+            tags -= 4
+        return larger(larger(best[0], best[1]), larger(best[2], best[3]))
+
+
+@inline
+def is_better(rank: int, feature: int, best: Any) -> bool:
+    """Ties go to the lowest column, and within one to the split found first."""
+    return rank > best.rank or (rank == best.rank and rank > 0 and feature < best.feature)
+
+
+class LevelSearch(ThresholdSearch):
+    """Splits categorical features too, by lining their levels up and trying cuts along the line."""
+
+    max_levels: int
+    min_level_count: int
+    keys: Array  # per thread: (3, n_levels)
+    lines: Array  # per thread: a histogram of the levels as lined up
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        features: Array,
+        directions: Array,
+        settings: TreeSettings,
+        n_threads: int,
+    ) -> None:
+        super().__init__(criterion, features, directions)
+        n_levels = int(features["n_levels"].max()) + 1
+        self.max_levels = min(settings.max_categories_per_split, n_levels)
+        self.min_level_count = settings.min_samples_category
+        self.keys = np.zeros((n_threads, 3, n_levels + 16), np.int64)
+        shape = n_threads, criterion.gradients.n_planes, 2 * self.max_levels + 16
+        self.lines = np.zeros(shape, np.int64)
+
+    @kernel
+    def improve(
+        self,
+        best: Any,
+        levels: Array,
+        node: Any,
+        feature: int,
+        histogram: Array,
+        first: int,
+        thread: int,
+    ) -> None:
+        record = self.features[feature]
+        if record.n_levels < 0:
+            self.try_thresholds(best, node, feature, histogram, first)
+            return
+        keys, shuffled, ranked = self.keys[thread, 0], self.keys[thread, 1], self.keys[thread, 2]
+        is_few = record.n_bins <= FEW_LEVELS
+        n_keys = self.list_levels(
+            record, histogram, first, 1 if is_few else self.min_level_count, keys
+        )
+        n_cuts = 1 if is_few else smaller(self.max_levels, (n_keys + 1) // 2)
+        for attempt in range(n_keys if is_few else 2):
+            if is_few:  # one level against the rest
+                ranked[0] = keys[attempt]
+            else:  # the lowest levels, then the highest
+                for i in range(n_keys):
+                    shuffled[i] = keys[i] ^ (-attempt & ~LAST_BIN)
+                sort_smallest(shuffled, n_keys, n_cuts, ranked)
+            line = self.lines[thread]
+            _line_up(histogram, first, ranked[:n_cuts], line)
+            cut = self.try_cuts(best, node, feature, line, 0, n_cuts, (0, 0, 0))
+            if cut != NONE:
+                has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
+                best.missing_left = not has_missing and 2 * best.count > node.count
+                best.last_bin, best.n_levels = NONE, 0
+                for i in range(cut + 1):
+                    if ranked[i] & LAST_BIN == record.n_bins:
+                        best.missing_left = True
+                    else:
+                        levels[best.n_levels] = ranked[i] & LAST_BIN
+                        best.n_levels += 1
+
+    @kernel
+    def list_levels(
+        self, record: Any, histogram: Array, first: int, min_count: int, keys: Array
+    ) -> int:
+        """List the levels with enough rows, missing among them, as keys that order by G/H."""
+        n_keys, before, smoothing = 0, (0, 0, 0), self.criterion.smoothing
+        for level in range(record.n_bins + 1):
+            sums = self.sums_at(histogram, first + level)
+            is_shared = record.n_levels <= level < record.n_bins
+            if sums[2] - before[2] >= min_count and not is_shared:
+                ratio = (sums[0] - before[0]) / (sums[1] - before[1] + smoothing + 1.0)
+                size = rank_of(abs(ratio))
+                keys[n_keys] = where(ratio < 0, -size, size) | level
+                n_keys += 1
+            before = sums
+        return n_keys
+
+
+@kernel
+def _line_up(histogram: Array, first: int, keys: Array, line: Array) -> None:
+    for plane in range(len(histogram)):
+        cells, running = histogram[plane][2 * first :], vector_of(0, 0)
+        for i in range(len(keys)):
+            level = keys[i] & LAST_BIN
+            running += load(cells, 2 * level, 2)
+            if level:
+                running -= load(cells, 2 * level - 2, 2)
+            store(line[plane], 2 * i, running)
