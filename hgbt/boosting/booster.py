@@ -1,0 +1,129 @@
+"""Gradient boosting, one round at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hgbt.boosting.sampling import RowSampling, Sampler
+from hgbt.data.bin_mapper import BinSettings, fit_bins
+from hgbt.data.binned import BinnedColumns
+from hgbt.data.table import Table
+from hgbt.model.forest import Forest
+from hgbt.model.prediction import predict, starting_scores
+from hgbt.objectives.base import Labels, Loss
+from hgbt.runtime.draws import Purpose, derive
+from hgbt.runtime.team import Team
+from hgbt.runtime.views import Array
+from hgbt.tree.learner import Refit, ScoredRows, TreeLearner
+from hgbt.tree.records import TreeSettings
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    labels: Labels
+
+    def take(self, rows: Array) -> "Dataset":
+        return Dataset(self.table.take(rows), self.labels.take(rows))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    loss: Loss
+    sampler: Sampler | None
+    bins: BinSettings
+    trees: TreeSettings
+    is_categorical: Array
+    seed: int
+
+
+class Tracked:
+    """Rows whose scores follow the model as it grows."""
+
+    def __init__(self, data: Dataset, loss: Loss, scores: Array, team: Team) -> None:
+        self.labels, self.loss, self.scores, self._team = data.labels, loss, scores, team
+
+    @cached_property
+    def mean_loss(self) -> Callable[[], float]:
+        return self.loss.bind_mean(self.labels, self.scores, self._team)
+
+
+class Booster:
+    """Adds rounds to the forest `start` or, if there is none, to the loss's best constant."""
+
+    def __init__(
+        self,
+        train: Dataset,
+        validation: Dataset | None,
+        recipe: Recipe,
+        start: Forest | None,
+        team: Team,
+    ) -> None:
+        loss, labels, cluster = recipe.loss, train.labels, train.labels.cluster
+        self._start, self._seed = start, recipe.seed
+        self._baseline = loss.baseline(labels, team) if start is None else start.baseline
+        self.n_rounds = 0 if start is None else start.n_rounds
+
+        mapper, nonzeros = fit_bins(
+            train.table, labels.weights, recipe.is_categorical, recipe.bins, team, cluster
+        )
+        binned = BinnedColumns(train.table, mapper, team, nonzeros)
+        del nonzeros
+        # Processes must agree on the histogram's layout, so a cluster keeps sparse entries.
+        bundles = binned.bundle(recipe.bins) if cluster.size == 1 else []
+        self.bundles = [mapper.columns[members] for members in bundles if len(members) > 1]
+
+        self.train = Tracked(train, loss, self._first_scores(train, team), team)
+        self.validation = held_out = None
+        if validation is not None:
+            self.validation = Tracked(validation, loss, self._first_scores(validation, team), team)
+            held_out = ScoredRows(
+                BinnedColumns(validation.table, mapper, team), self.validation.scores, None
+            )
+        refit = Refit(labels.y, loss.refit_levels, loss.refit_reach)
+        self._learner = learner = TreeLearner(
+            ScoredRows(binned, self.train.scores, labels.weights),
+            held_out,
+            mapper,
+            _in_units_of_weight(recipe.trees, labels),
+            refit=refit if len(refit.levels) else None,
+            samples_rows=recipe.sampler is not None,
+            seed=derive(recipe.seed, Purpose.FEATURES),
+            team=team,
+            cluster=cluster,
+        )
+        self._fill_pairs = loss.bind_gradients(labels, self.train.scores, learner.pairs, team)
+        self._sampling = recipe.sampler and RowSampling(
+            recipe.sampler, learner.pairs, learner.sample, team, cluster
+        )
+
+    def _first_scores(self, data: Dataset, team: Team) -> Array:
+        if self._start is None:
+            return starting_scores(self._baseline, data.table.n_rows, data.labels.offset)
+        return predict(self._start, data.table, data.labels.offset, self.n_rounds, team.size)
+
+    def add_round(self) -> None:
+        self._fill_pairs()
+        if self._sampling:
+            self._sampling.draw(derive(derive(self._seed, Purpose.ROWS), self.n_rounds))
+        self._learner.grow(self.n_rounds)
+        self.n_rounds += 1
+
+    def forest(self) -> Forest:
+        grown = self._learner.history.to_forest(self._baseline)
+        return grown if self._start is None else self._start.followed_by(grown)
+
+
+def _in_units_of_weight(settings: TreeSettings, labels: Labels) -> TreeSettings:
+    """Scale the defaults that are sums of hessians, so that the unit of weight does not matter."""
+    if labels.weights is None:
+        return settings
+    smallest = -float(labels.cluster.max(-labels.weights.min(initial=np.inf)))
+    mean = labels.total_weight / labels.cluster.position(labels.n_rows)[1]
+    return replace(
+        settings,
+        min_hessian_leaf=settings.min_hessian_leaf * smallest,
+        category_smoothing=settings.category_smoothing * mean,
+    )

@@ -1,0 +1,185 @@
+"""Row sampling: each round's trees see some of the rows, weighted so that sums stay unbiased.
+
+Rows are counted into buckets by importance, which takes linear time and no sort. A `Sampler` turns
+the counts into chances, and each row then draws by its own hash.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hgbt.runtime.cluster import Cluster
+from hgbt.runtime.compiler import kernel
+from hgbt.runtime.draws import derive
+from hgbt.runtime.structs import Job
+from hgbt.runtime.sums import Summation
+from hgbt.runtime.team import Team
+from hgbt.runtime.vectors import as_bits, larger, load, smaller, store, where
+from hgbt.runtime.views import Array, clear
+from hgbt.tree.partition import RowSample
+
+# A bucket is the exponent and leading bits of the squared importance, which is at most one.
+N_BUCKETS, BUCKET_SHIFT = 1024, 48
+FIRST_BUCKET = (1023 << (52 - BUCKET_SHIFT)) - N_BUCKETS + 1
+IMPORTANCES = np.sqrt(((np.arange(N_BUCKETS) + FIRST_BUCKET) << BUCKET_SHIFT).view(np.float64))
+TILE = 512
+CERTAIN, DRAWN = range(2)
+
+
+class Sampler:
+    hessian_share: float | None = None
+    """How much the hessian adds to a row's importance; None where importance plays no part."""
+
+    def chances(self, counts: Array) -> tuple[Array, Array]:
+        """Given the rows in each bucket, least important first, return two chances for each bucket.
+
+        The first is that of being kept as it is. The second is that of the other rows being drawn,
+        and then weighted by its inverse.
+        """
+        raise NotImplementedError
+
+
+@dataclass
+class Uniform(Sampler):
+    rate: float
+
+    def chances(self, counts: Array) -> tuple[Array, Array]:
+        return np.zeros(N_BUCKETS), np.full(N_BUCKETS, self.rate)
+
+
+@dataclass
+class Goss(Sampler):
+    """Gradient-based one-side sampling. Both rates are shares of all rows."""
+
+    top_rate: float
+    other_rate: float
+    hessian_share = 0.0
+
+    def chances(self, counts: Array) -> tuple[Array, Array]:
+        n_above = counts.sum() - counts.cumsum()
+        certain = (self.top_rate * counts.sum() - n_above) / np.maximum(counts, 1)
+        return certain.clip(0, 1), np.full(N_BUCKETS, min(1, self.other_rate / (1 - self.top_rate)))
+
+
+@dataclass
+class MinimalVariance(Sampler):
+    """Draws each row in proportion to its regularised gradient (Ibragimov and Gusev, 2019)."""
+
+    rate: float
+    hessian_share = 0.5
+
+    def chances(self, counts: Array) -> tuple[Array, Array]:
+        # The expected number of rows drawn, if those from each bucket up were certain.
+        sizes = counts.sum() - counts.cumsum() + np.cumsum(counts * IMPORTANCES) / IMPORTANCES
+        slope = np.interp(
+            self.rate * counts.sum(), np.append(0, sizes[::-1]), np.append(0, 1 / IMPORTANCES[::-1])
+        )
+        return np.zeros(N_BUCKETS), np.minimum(1, slope * IMPORTANCES)
+
+
+class RowSampling(Job):
+    """Lists the chosen rows in `sample`, reweights their `pairs`, and zeroes those of the rest."""
+
+    pairs: Array
+    sample: RowSample
+    factors: Array  # (n_outputs, 2): what gradients and hessians count for in the importance
+    buckets: Array  # per row
+    counts: Array  # per shard
+    limits: Array  # (N_BUCKETS, 2): a row is certain, or else drawn, if its hash is below these
+    weights: Array  # per bucket, of a drawn row
+    scratch: Array
+    seed: int
+    first_row: int
+    is_choosing: int
+
+    def __init__(
+        self, sampler: Sampler, pairs: Array, sample: RowSample, team: Team, cluster: Cluster
+    ) -> None:
+        self.sampler, self.team, self.cluster = sampler, team, cluster
+        self.n_tasks, self.pairs, self.sample = len(sample.sizes), pairs, sample
+        self.summation = Summation(pairs, sample.n_total, cluster, width=2, magnitudes=True)
+        self.factors, self.buckets = (
+            np.zeros((len(pairs), 2)),
+            np.zeros(sample.bounds[-1], np.uint16),
+        )
+        self.counts = np.zeros((self.n_tasks, N_BUCKETS), np.int64)
+        self.limits, self.weights = np.zeros((N_BUCKETS, 2), np.int64), np.zeros(N_BUCKETS)
+        self.scratch = np.empty((team.size, TILE))
+        self.seed, self.first_row, self.is_choosing = (
+            0,
+            cluster.position(len(self.buckets))[0],
+            False,
+        )
+
+    def draw(self, seed: int) -> None:
+        if self.sampler.hessian_share is not None:
+            self._choose_factors(self.sampler.hessian_share)
+            self.is_choosing = False
+            self.team.do(self)
+        certain, drawn = self.sampler.chances(self.cluster.sum(self.counts.sum(axis=0)))
+        self.limits[:, CERTAIN] = certain * 2.0**62
+        self.limits[:, DRAWN] = (certain + (1 - certain) * drawn) * 2.0**62
+        np.divide(1, drawn, self.weights, where=drawn > 0)
+        self.seed, self.is_choosing = seed, True
+        self.team.do(self)
+        self.sample.n_total = int(self.cluster.sum(self.sample.sizes.sum()))
+
+    def _choose_factors(self, hessian_share: float) -> None:
+        """Put hessians in the units of gradients, and keep every importance below one."""
+        self.factors[:] = 1, 0
+        if hessian_share:
+            gradients, hessians = self.summation.compute(self.team).T
+            np.divide(hessian_share * gradients, hessians, self.factors[:, 1], where=hessians > 0)
+        else:
+            self.summation.find_peaks(self.team)
+        peaks = self.summation.peaks.max(axis=1).view(np.float64)
+        # The odd factor keeps the largest importance off a bucket's edge, where rounding decides.
+        self.factors /= 1.01 * float(np.hypot.reduce((peaks * self.factors).ravel())) or 1.0
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        begin, end = self.sample.bounds[task], self.sample.bounds[task + 1]
+        n_chosen = 0
+        if not self.is_choosing:
+            clear(self.counts[task])
+        for start in range(begin, end, TILE):
+            tile = self.scratch[thread][: smaller(TILE, end - start)]
+            if self.is_choosing:
+                n_chosen += self.choose(start, tile, self.sample.rows[begin + n_chosen :])
+            else:
+                self.count(start, tile, self.counts[task])
+        self.sample.sizes[task] = n_chosen
+
+    @kernel
+    def count(self, start: int, squares: Array, counts: Array) -> None:
+        clear(squares)
+        for output in range(len(self.pairs)):
+            pairs = self.pairs[output][2 * start :]
+            per_gradient, per_hessian = self.factors[output, 0], self.factors[output, 1]
+            for i in range(len(squares)):
+                gradient, hessian = per_gradient * pairs[2 * i], per_hessian * pairs[2 * i + 1]
+                squares[i] += gradient * gradient + hessian * hessian
+        buckets = self.buckets[start:]
+        for i in range(len(squares)):
+            bucket = (as_bits(squares[i]) >> BUCKET_SHIFT) - FIRST_BUCKET
+            buckets[i] = larger(0, smaller(N_BUCKETS - 1, bucket))
+        for i in range(len(squares)):
+            counts[buckets[i]] += 1
+
+    @kernel
+    def choose(self, start: int, weights: Array, chosen: Array) -> int:
+        buckets, limits, drawn_weights = self.buckets[start:], self.limits, self.weights
+        seed, first, n_chosen = self.seed, self.first_row + start, 0
+        for i in range(len(weights)):
+            bits, bucket = derive(seed, first + i) >> 1, buckets[i]
+            is_chosen = bits < limits[bucket, DRAWN]
+            weights[i] = (
+                where(bits < limits[bucket, CERTAIN], 1.0, drawn_weights[bucket]) * is_chosen
+            )
+            chosen[n_chosen] = start + i
+            n_chosen += is_chosen
+        for output in range(len(self.pairs)):
+            pairs = self.pairs[output][2 * start :]
+            for i in range(len(weights)):
+                store(pairs, 2 * i, load(pairs, 2 * i, 2) * weights[i])
+        return n_chosen

@@ -1,0 +1,1 @@
+"""Losses: their gradients, their values and their best constant. They know nothing of trees."""

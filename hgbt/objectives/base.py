@@ -1,0 +1,180 @@
+"""What boosting needs of a loss."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hgbt.runtime.cluster import ALONE, Cluster
+from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.structs import Job, Struct
+from hgbt.runtime.sums import Summation, exact_sum, padded
+from hgbt.runtime.team import Team
+from hgbt.runtime.vectors import smaller
+from hgbt.runtime.views import Array
+
+CHUNK = 1024  # rows per task
+NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """All that is known of some rows but their features."""
+
+    y: Array  # float64, (n_targets, n_rows); classes are 0, 1, ...
+    weights: Array | None = None  # positive
+    offset: Array | None = None  # (n_outputs or 1, n_rows)
+    queries: Array | None = None  # integers that are equal within a query
+    cluster: Cluster = ALONE
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.y.shape[1])
+
+    @cached_property
+    def total_weight(self) -> float:
+        if self.weights is None:
+            return float(self.cluster.position(self.n_rows)[1])
+        return exact_sum(self.weights, self.cluster)
+
+    def mean(self, values: Array) -> float:
+        terms = values if self.weights is None else values * self.weights
+        return exact_sum(terms, self.cluster) / self.total_weight
+
+    def take(self, rows: Array) -> "Labels":
+        arrays = {name: getattr(self, name) for name in ("y", "weights", "offset", "queries")}
+        taken = {
+            name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None
+        }
+        return replace(self, **taken)
+
+
+class Loss(Struct):
+    """A loss that is a sum over rows and outputs. Subclasses write `value` and `derivatives`."""
+
+    n_outputs = 1
+    bounds_steps = False  # whether a Newton step can overshoot without limit, as under a log link
+    refit_levels = np.empty(0)  # if leaves take quantiles of their residuals, one for each output
+    refit_reach = 0.0
+
+    def value(self, y: float, score: float, output: int) -> float:
+        raise NotImplementedError
+
+    def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def check(self, labels: Labels) -> None:
+        """Refuse targets that the loss is not defined for."""
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        """Return the constant scores of least loss, given the offset."""
+        raise NotImplementedError
+
+    def floor(self, labels: Labels) -> float:
+        """Return the mean loss of perfect predictions."""
+        return 0.0
+
+    def bind_gradients(
+        self, labels: Labels, scores: Array, pairs: Array, team: Team
+    ) -> Callable[[], None]:
+        """Return a function that fills `pairs` with the weighted derivatives at the current scores.
+
+        `pairs[output]` interleaves the rows' gradients and hessians.
+        """
+        job = _Gradients(self, labels, scores, pairs, team)
+        return lambda: team.do(job)
+
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        """Return a function that gives the mean loss at the current scores."""
+        job = _Terms(self, labels, scores, np.zeros((1, padded(labels.n_rows))), team)
+        summation = Summation(
+            job.results, labels.cluster.position(labels.n_rows)[1], labels.cluster
+        )
+
+        def mean() -> float:
+            team.do(job)
+            return float(summation.compute(team)[0, 0]) / labels.total_weight
+
+        return mean
+
+    def descend(self, start: Array, labels: Labels, team: Team, max_step: float = np.inf) -> Array:
+        """Improve a baseline by Newton's method, where no formula gives it."""
+        scores = np.empty((self.n_outputs, labels.n_rows))
+        pairs = np.zeros((self.n_outputs, padded(2 * labels.n_rows)))
+        fill = self.bind_gradients(labels, scores, pairs, team)
+        summation = Summation(
+            pairs, labels.cluster.position(labels.n_rows)[1], labels.cluster, width=2
+        )
+        best, step, least = start, np.zeros_like(start), np.inf
+        for _ in range(NEWTON_STEPS):
+            scores[:] = (best + step)[:, None] + (0 if labels.offset is None else labels.offset)
+            with np.errstate(all="ignore"):
+                fill()
+            gradients, hessians = summation.compute(team).T
+            size = np.abs(gradients).sum()
+            if size < least:
+                best, least = best + step, size
+                step = np.divide(-gradients, hessians, np.zeros_like(best), where=hessians > 0)
+                step = step.clip(-max_step, max_step)
+            else:
+                step /= 2
+            if np.all(np.abs(step) <= 1e-12 * np.abs(best)):
+                break
+        return best
+
+    @kernel
+    def fill_pairs(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
+        for output in range(len(rows.scores)):
+            y, scores = rows.y[output % len(rows.y)], rows.scores[output]
+            pairs, weights = rows.results[output], rows.weights
+            for row in range(begin, end):
+                gradient, hessian = self.derivatives(y[row], scores[row], output)
+                weight = weight_of(weights, row)
+                pairs[2 * row], pairs[2 * row + 1] = weight * gradient, weight * hessian
+
+    @kernel
+    def fill_terms(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
+        terms, weights, share = rows.results[0], rows.weights, 1 / len(rows.scores)
+        for output in range(len(rows.scores)):
+            y, scores = rows.y[output % len(rows.y)], rows.scores[output]
+            for row in range(begin, end):
+                term = share * weight_of(weights, row) * self.value(y[row], scores[row], output)
+                terms[row] = term + terms[row] if output else term
+
+
+@inline
+def weight_of(weights: Array, row: int) -> float:
+    return weights[row] if len(weights) else 1.0
+
+
+class RowPass(Job):
+    loss: Loss
+    y: Array
+    weights: Array  # empty if all are one
+    scores: Array
+    results: Array
+    scratch: Array  # per thread: two numbers for each row of a task
+
+    def __init__(
+        self, loss: Loss, labels: Labels, scores: Array, results: Array, team: Team
+    ) -> None:
+        self.n_tasks, self.loss, self.y = -(-labels.n_rows // CHUNK), loss, labels.y
+        self.weights = np.empty(0) if labels.weights is None else labels.weights
+        self.scores, self.results, self.scratch = scores, results, np.empty((team.size, 2, CHUNK))
+
+
+class _Gradients(RowPass):
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        self.loss.fill_pairs(
+            self, task * CHUNK, smaller((task + 1) * CHUNK, self.y.shape[1]), thread
+        )
+
+
+class _Terms(RowPass):
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        self.loss.fill_terms(
+            self, task * CHUNK, smaller((task + 1) * CHUNK, self.y.shape[1]), thread
+        )
