@@ -1,0 +1,43 @@
+"""`python -m hgbt compile` fills the kernel cache, so that no later call waits for the compiler."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+import hgbt
+from hgbt.runtime.cache import folders
+
+
+def compile_kernels() -> None:
+    """Run small fits that reach every kernel between them."""
+    rng = np.random.default_rng(0)
+    n_rows = 2000
+    X = rng.random((n_rows, 4))
+    X[:, 1] = rng.integers(8, size=n_rows)
+    X[:, 2] = rng.random(n_rows) < 0.05
+    y = 1 + X.sum(axis=1)
+    shared: dict[str, Any] = {"max_iter": 2, "early_stopping": True, "n_jobs": 2}
+    losses = "squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"
+    fitted = [hgbt.HistGBRegressor(loss, **shared).fit(X, y) for loss in losses]
+    options = {"categorical_features": [1], "max_features": 0.5, "sampling": "goss"}
+    for n_classes in (2, 4):
+        for extra in ({}, options):
+            model = hgbt.HistGBClassifier(**shared, **extra).fit(X, X[:, 1] % n_classes)
+            model.predict_proba(X)
+    fitted[0].predict(X[:1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m hgbt", description=__doc__)
+    parser.add_argument("command", choices=["compile"])
+    parser.parse_args()
+    compile_kernels()
+    used = [folder for folder in folders() if folder.is_dir()]
+    if not used:
+        parser.exit(1, "No cache folder is writable; set NUMBA_CACHE_DIR to one that is.\n")
+    print(f"The kernels are cached in {used[0]}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""What watches a fit: scikit-learn's callbacks, whose API is experimental, and the progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+
+__all__ = ["CallbackSupportMixin", "Watchers", "with_callbacks"]
+
+
+class Watchers:
+    """Reports the fit as a task, with a subtask for each round."""
+
+    def __init__(self, estimator: Any, n_rounds: int, X: Any, y: Any, sample_weight: Any) -> None:
+        self._estimator, self._n_rounds = estimator, n_rounds
+        self._context = estimator._init_callback_context(max_subtasks=n_rounds)
+        metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self._context.call_on_fit_task_begin(**self._arguments)
+
+    def run(
+        self, step: Callable[[], bool], attributes: Callable[[], dict], status: Callable[[], str]
+    ) -> None:
+        """Call `step` once a round, until it or a callback returns True.
+
+        `attributes` gives the fitted attributes so far, and `status` a line for the progress bar.
+        """
+        with self._progress_bar(status) as advance:
+            for _ in range(self._n_rounds):
+                task = self._context.subcontext(task_name="round")
+                task.call_on_fit_task_begin(**self._arguments)
+                is_done = step()
+                advance()
+                if (
+                    task.call_on_fit_task_end(
+                        **self._arguments, reconstruction_attributes=attributes
+                    )
+                    or is_done
+                ):
+                    break
+
+    def finish(self) -> None:
+        self._context.call_on_fit_task_end(**self._arguments, reconstruction_attributes={})
+
+    @contextmanager
+    def _progress_bar(self, status: Callable[[], str]) -> Iterator[Callable[[], None]]:
+        if not self._estimator.verbose:
+            yield lambda: None
+            return
+        from tqdm import tqdm
+
+        class Bar(tqdm):
+            monitor_interval = 0  # or tqdm leaves a thread running
+
+        with Bar(total=self._n_rounds, desc=type(self._estimator).__name__, unit="round") as bar:
+
+            def advance() -> None:
+                bar.set_postfix_str(status(), refresh=False)
+                bar.update()
+
+            yield advance

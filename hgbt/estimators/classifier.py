@@ -1,0 +1,172 @@
+"""The classifier."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d
+
+from hgbt.boosting.stopping import hold_out
+from hgbt.data.columns import factorize, is_missing
+from hgbt.estimators.base import BaseHistGB, by_row, estimator
+from hgbt.estimators.dispatch import lazy_on_dask
+from hgbt.estimators.inputs import check_weights
+from hgbt.estimators.parameters import COMMON_FORMS, DICT, FUNCTION, NONE, one_of
+from hgbt.model.link import Link
+from hgbt.objectives.base import Labels, Loss
+from hgbt.objectives.classification import Logistic, Softmax
+from hgbt.objectives.custom import CustomLoss
+from hgbt.runtime.views import Array
+
+MAX_CLASSES = 10_000
+MANY_CLASSES = 100  # beyond which classes of under two rows each are taken for a continuous target
+
+
+@estimator
+class HistGBClassifier(ClassifierMixin, BaseHistGB):
+    loss: Any = "log_loss"
+    _: KW_ONLY
+    class_weight: Any = None
+
+    _forms = COMMON_FORMS | {
+        "loss": [one_of("log_loss"), FUNCTION],
+        "class_weight": [one_of("balanced"), DICT, NONE],
+    }
+
+    @lazy_on_dask
+    def predict(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
+        """Predict the most probable class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, with the columns of training.
+        offset : float or array-like, default=None
+            Added to the raw score. Required if `fit` had one.
+        n_iter : int, default=None
+            Use only this many rounds.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Items of `classes_`.
+        """
+        return self._to_classes(self._predict_scores(X, offset, n_iter))
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
+        """Return probabilities of shape (n_samples, n_classes). The parameters are `predict`'s."""
+        return self._to_probabilities(self._predict_scores(X, offset, n_iter))
+
+    @lazy_on_dask
+    def decision_function(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
+        """Return raw scores: of shape (n_samples,) for two classes, else (n_samples, n_classes)."""
+        return by_row(self._predict_scores(X, offset, n_iter))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Yield what `predict` returns after each round."""
+        yield from map(self._to_classes, self._staged_scores(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Yield what `predict_proba` returns after each round."""
+        yield from map(self._to_probabilities, self._staged_scores(X, offset))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Yield what `decision_function` returns after each round."""
+        yield from map(by_row, self._staged_scores(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Return the accuracy."""
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+
+    def _to_classes(self, scores: Array) -> Array:
+        return self.classes_.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
+
+    def _to_probabilities(self, scores: Array) -> Array:
+        return by_row(self._link.apply(scores))
+
+    def _check_target(self, y: Any, name: str) -> Array:
+        return column_or_1d(y, warn=True, input_name=name)
+
+    def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
+        codes, distinct = factorize(y)
+        _check_labels(distinct)
+        counts = np.bincount(
+            codes if labels.weights is None else codes[labels.weights > 0], minlength=len(distinct)
+        )
+        present = [label for label, count in zip(distinct, counts.tolist(), strict=True) if count]
+        if learns:
+            classes = sorted(set().union(*labels.cluster.gather(present)))
+            _check_class_count(len(classes), int(labels.cluster.sum(counts.sum())))
+            is_text = y.dtype.kind == "O" and isinstance(classes[0], str)
+            self.classes_ = np.array(
+                classes, y.dtype if is_text or y.dtype.kind not in "OU" else None
+            )
+        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
+        if unknown := [label for label in present if label not in numbers]:
+            raise ValueError(f"y has classes that training did not: {unknown[:10]}.")
+        encoded = np.array([numbers.get(label, 0) for label in distinct], np.float64)[codes]
+        labels = replace(labels, y=encoded[None])
+        return labels if self.class_weight is None else self._weigh_classes(labels, numbers)
+
+    def _weigh_classes(self, labels: Labels, numbers: dict) -> Labels:
+        codes = labels.y[0].astype(np.intp)
+        if isinstance(self.class_weight, Mapping):
+            strangers = [label for label in self.class_weight if label not in numbers]
+            # A fold may lack a rare class, but then every class that it has is named.
+            if strangers and any(label not in self.class_weight for label in numbers):
+                raise ValueError(
+                    f"class_weight names {strangers}, but the classes are {list(numbers)}."
+                )
+            given = [self.class_weight.get(label, 1) for label in numbers]
+            factors = check_weights(given, len(numbers), "class_weight")
+            assert factors is not None
+        else:
+            counted = codes if labels.weights is None else codes[labels.weights > 0]
+            counts = labels.cluster.sum(np.bincount(counted, minlength=len(numbers)))
+            factors = counts.sum() / (len(numbers) * np.maximum(counts, 1))
+        return replace(
+            labels, weights=factors[codes] * (1 if labels.weights is None else labels.weights)
+        )
+
+    def _count_outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
+
+    def _choose_loss(self, labels: Labels) -> tuple[Loss, Link]:
+        n_outputs = self._count_outputs()
+        if n_outputs > 1 and self.monotonic_cst is not None:
+            raise ValueError("monotonic_cst is not supported for multiclass classification.")
+        link = Link("logit" if n_outputs == 1 else "softmax")
+        if callable(self.loss):
+            return CustomLoss(self.loss, n_outputs, bounds_steps=True), link
+        return Logistic() if n_outputs == 1 else Softmax(n_outputs), link
+
+    def _hold_out(self, labels: Labels, seed: int) -> Array:
+        return hold_out(labels.y[0].astype(np.intp), self.validation_fraction, seed, labels.cluster)
+
+
+def _check_labels(distinct: list) -> None:
+    for label in distinct:
+        if is_missing(label) or label in (np.inf, -np.inf):
+            raise ValueError(f"Input y contains NaN, infinity or a missing label: {label!r}.")
+        if isinstance(label, float | np.floating) and label != int(label):
+            raise ValueError(
+                f"Unknown label type: continuous. y holds {label!r}; use HistGBRegressor."
+            )
+    if len({isinstance(label, str) for label in distinct}) > 1:
+        raise ValueError("Unknown label type: y mixes strings and numbers.")
+
+
+def _check_class_count(n_classes: int, n_rows: int) -> None:
+    if not n_rows:
+        raise ValueError("sample_weight is zero for every row; some weight must be non-zero.")
+    if n_classes == 1:
+        raise ValueError("y has only one class among the rows of positive weight; two are needed.")
+    if n_classes > MAX_CLASSES or n_classes > max(MANY_CLASSES, n_rows / 2):
+        raise ValueError(
+            f"y has {n_classes:,} classes in {n_rows:,} rows, and looks continuous; use "
+            f"HistGBRegressor for such targets. The limit is {MAX_CLASSES:,} classes."
+        )

@@ -1,0 +1,5 @@
+"""The methods that explain a fitted estimator."""
+
+
+class ExplainingMixin:
+    pass

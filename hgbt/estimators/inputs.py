@@ -1,0 +1,78 @@
+"""Checks on what comes with X: its column names, weights and offsets."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from hgbt.data.schema import Schema, naming, string_names
+from hgbt.data.sources import Source
+from hgbt.runtime.views import Array
+
+
+def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
+    """Hold X to the columns of training, with scikit-learn's errors and warnings."""
+    names = string_names(source)
+    if names == schema.names and source.n_columns == schema.n_columns:
+        return
+    native = source.data if source.names is None else source.data.to_native()
+    try:
+        validate_data(estimator, native, reset=False, skip_check_array=True)
+    except ValueError as error:
+        if not names or not schema.names or sorted(names) != sorted(schema.names):
+            raise
+        pairs = [(now, then) for now, then in zip(names, schema.names, strict=True) if now != then]
+        moved = "".join(f"- {now!r} stands where {then!r} was\n" for now, then in pairs[:10])
+        raise ValueError(f"{error}{moved}") from None
+
+
+def finite_numbers(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"{array.dtype} is not supported")
+        if np.ma.is_masked(values):
+            raise ValueError("some are masked")
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"Input {name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
+    return array
+
+
+def check_length(array: Array, n_rows: int, name: str) -> None:
+    if len(array) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, "
+            f"and {name} has {len(array)}."
+        )
+
+
+def check_weights(weights: Any, n_rows: int, name: str) -> Array | None:
+    if weights is None:
+        return None
+    weights = finite_numbers(weights, name)
+    if weights.ndim > 1:
+        raise ValueError(f"{name} must have one dimension; got shape {weights.shape}.")
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else np.ascontiguousarray(weights)
+    check_length(weights, n_rows, name)
+    if (weights < 0).any():
+        raise ValueError(f"Negative values in {name}: weights must be zero or positive.")
+    return weights
+
+
+def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str) -> Array | None:
+    """Return an offset with shape (1 or n_outputs, n_rows)."""
+    if offset is None:
+        return None
+    offset = finite_numbers(offset, name)
+    if offset.shape not in ((), (n_rows,), (n_rows, 1), (n_rows, n_outputs)):
+        wanted = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
+        raise ValueError(f"{name} must be a number or have shape {wanted}; got {offset.shape}.")
+    return np.full((1, n_rows), offset) if offset.ndim == 0 else offset.reshape(n_rows, -1).T
+
+
+def offset_from(source: Source, column: int) -> Array:
+    with naming(source, column):
+        return finite_numbers(source.column(column).to_numbers(), "offset_column")

@@ -1,0 +1,135 @@
+"""The values that each parameter may take."""
+
+from collections.abc import Callable, Collection, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from hgbt.data.bin_mapper import MAX_BINS
+
+MAX_LEAVES = 2**24
+MAX_THREADS = 1024
+
+
+class Form(NamedTuple):
+    description: str
+    fits: Callable[[Any], bool]
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value."""
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def integer(low: int, high: int = 2**31 - 1) -> Form:
+    span = f"of at least {low}" if high == 2**31 - 1 else f"from {low} to {high}"
+    return Form(
+        f"an int {span}",
+        lambda v: isinstance(v, Integral) and not _is_bool(v) and low <= int(v) <= high,
+    )
+
+
+def real(interval: str) -> Form:
+    """Accept the numbers of an interval that is written as in `(0, 1]`."""
+    low, high = map(float, interval[1:-1].split(","))
+    ends = [end for end, sign in ((low, interval[0]), (high, interval[-1])) if sign in "[]"]
+    return Form(
+        f"a number in {interval}",
+        lambda v: isinstance(v, Real) and not _is_bool(v) and (low < float(v) < high or v in ends),
+    )
+
+
+def one_of(*options: str) -> Form:
+    return Form(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
+
+
+def _is_list(value: Any) -> bool:
+    return (
+        isinstance(value, Collection)
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "ndim", 1) > 0
+    )
+
+
+NONE = Form("None", lambda v: v is None)
+BOOL = Form("a bool", _is_bool)
+FUNCTION = Form("a function", callable)
+LIST = Form("a list", _is_list)
+DICT = Form("a dict", lambda v: isinstance(v, Mapping))
+COLUMN = Form("a column's name or position", lambda v: isinstance(v, str | Integral))
+NON_NEGATIVE, SHARE, LEVEL = real("[0, inf)"), real("(0, 1]"), real("(0, 1)")
+LEVELS = Form(
+    "a list of such numbers", lambda v: _is_list(v) and len(v) > 0 and all(map(LEVEL.fits, v))
+)
+SCORER = Form(
+    "'loss', the name of a scorer",
+    lambda v: isinstance(v, str) and (v == "loss" or v in get_scorer_names()),
+)
+JOBS = Form(
+    f"a non-zero int up to {MAX_THREADS}",
+    lambda v: integer(-MAX_THREADS, MAX_THREADS).fits(v) and v != 0,
+)
+
+COMMON_FORMS = {
+    "learning_rate": [real("(0, inf)")],
+    "max_iter": [integer(1)],
+    "max_leaf_nodes": [integer(2, MAX_LEAVES), NONE],
+    "max_depth": [integer(1), NONE],
+    "min_samples_leaf": [integer(1)],
+    "l2_regularization": [NON_NEGATIVE],
+    "max_features": [SHARE],
+    "max_bins": [integer(2, MAX_BINS)],
+    "categorical_features": [one_of("from_dtype"), LIST, NONE],
+    "monotonic_cst": [LIST, DICT, NONE],
+    "interaction_cst": [one_of("pairwise", "no_interactions"), LIST, NONE],
+    "warm_start": [BOOL],
+    "early_stopping": [one_of("auto"), BOOL],
+    "scoring": [SCORER, FUNCTION, NONE],
+    "validation_fraction": [
+        LEVEL,
+        integer(1),
+        Form("a splitter", lambda v: hasattr(v, "get_n_splits")),
+        NONE,
+    ],
+    "n_iter_no_change": [integer(1)],
+    "tol": [NON_NEGATIVE],
+    "verbose": [integer(0), BOOL],
+    "random_state": [
+        integer(0, 2**32 - 1),
+        Form("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
+        NONE,
+    ],
+    "n_jobs": [JOBS, NONE],
+    "grow_policy": [one_of("leafwise", "depthwise")],
+    "l1_regularization": [NON_NEGATIVE],
+    "min_split_gain": [NON_NEGATIVE],
+    "min_hessian_leaf": [NON_NEGATIVE],
+    "max_delta_step": [one_of("auto"), real("(0, inf]"), NONE],
+    "sampling": [one_of("goss", "mvs", "uniform"), NONE],
+    "top_rate": [real("[0, 1]")],
+    "other_rate": [real("[0, 1]")],
+    "subsample": [SHARE],
+    "max_features_per_tree": [SHARE],
+    "bundle_features": [BOOL],
+    "max_conflict_rate": [real("[0, 1)")],
+    "category_smoothing": [NON_NEGATIVE],
+    "max_categories_per_split": [integer(1, MAX_BINS)],
+    "min_samples_category": [integer(1)],
+    "offset_column": [COLUMN, NONE],
+}
+
+
+def check_parameters(estimator: Any, forms: Mapping[str, list[Form]]) -> None:
+    for name, accepted in forms.items():
+        value = getattr(estimator, name)
+        if not any(form.fits(value) for form in accepted):
+            wanted = " or ".join(form.description for form in accepted)
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
+                f"Got {value!r} instead."
+            )

@@ -1,0 +1,101 @@
+"""Turns an estimator's parameters into the engine's settings."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hgbt.boosting.booster import Recipe
+from hgbt.boosting.sampling import Goss, MinimalVariance, Sampler, Uniform
+from hgbt.data.bin_mapper import BinSettings
+from hgbt.data.schema import Schema, find_column
+from hgbt.data.sources import Source
+from hgbt.estimators.parameters import LIST, MAX_LEAVES
+from hgbt.objectives.base import Loss
+from hgbt.runtime.draws import Purpose, derive
+from hgbt.runtime.views import Array
+from hgbt.tree.records import TreeSettings
+
+AUTO_STEP = 1.0  # the most that one tree moves a score under a log or logit link
+
+
+def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: int) -> Recipe:
+    max_step = model.max_delta_step or math.inf
+    if max_step == "auto":
+        max_step = AUTO_STEP / model.learning_rate if loss.bounds_steps else math.inf
+    trees = TreeSettings(
+        learning_rate=float(model.learning_rate),
+        max_leaf_nodes=int(model.max_leaf_nodes or MAX_LEAVES),
+        max_depth=int(model.max_depth or MAX_LEAVES),
+        min_samples_leaf=int(model.min_samples_leaf),
+        min_hessian_leaf=float(model.min_hessian_leaf),
+        min_split_gain=float(model.min_split_gain),
+        l1_regularization=float(model.l1_regularization),
+        l2_regularization=float(model.l2_regularization),
+        max_delta_step=float(max_step),
+        depthwise=model.grow_policy == "depthwise",
+        max_features=float(model.max_features),
+        max_features_per_tree=float(model.max_features_per_tree),
+        category_smoothing=float(model.category_smoothing),
+        max_categories_per_split=int(model.max_categories_per_split),
+        min_samples_category=int(model.min_samples_category),
+        monotonic=_directions(model.monotonic_cst, source, schema),
+        interactions=_interactions(model.interaction_cst, source),
+    )
+    sampler = _sampler(model)
+    bins = BinSettings(
+        max_bins=int(model.max_bins),
+        min_samples_leaf=trees.min_samples_leaf,
+        min_samples_category=trees.min_samples_category,
+        bundle_features=bool(model.bundle_features),
+        max_conflict_rate=float(model.max_conflict_rate),
+        seed=derive(seed, Purpose.BINS),
+    )
+    return Recipe(loss, sampler, bins, trees, schema.is_categorical, seed)
+
+
+def _sampler(model: Any) -> Sampler | None:
+    if model.sampling == "goss" and model.top_rate < 1:
+        if model.top_rate + model.other_rate > 1 + 1e-12 or model.other_rate == 0:
+            raise ValueError(
+                "GOSS needs other_rate above 0, and top_rate + other_rate at most 1; got "
+                f"{model.top_rate} and {model.other_rate}."
+            )
+        return Goss(float(model.top_rate), float(model.other_rate))
+    if model.sampling in ("mvs", "uniform") and model.subsample < 1:
+        return (MinimalVariance if model.sampling == "mvs" else Uniform)(float(model.subsample))
+    return None
+
+
+def _directions(constraints: Any, source: Source, schema: Schema) -> Array:
+    directions = np.zeros(source.n_columns, np.int8)
+    if constraints is None:
+        return directions
+    if not isinstance(constraints, Mapping):
+        if len(constraints) != source.n_columns:
+            raise ValueError(
+                f"monotonic_cst has {len(constraints)} items, but X has {source.n_columns} columns."
+            )
+        constraints = dict(enumerate(constraints))
+    for key, direction in constraints.items():
+        column = find_column(source, key, "monotonic_cst")
+        if not np.isscalar(direction) or direction not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must hold only -1, 0 and 1; got {direction!r}.")
+        if direction and column in schema.levels:
+            raise ValueError(
+                f"{source.describe(column)} is categorical, so monotonic_cst cannot order it."
+            )
+        directions[column] = direction
+    return directions
+
+
+def _interactions(constraints: Any, source: Source) -> list[set[int]] | int | None:
+    if constraints is None or isinstance(constraints, str):
+        return {"pairwise": 2, "no_interactions": 1, None: None}[constraints]
+    if not all(map(LIST.fits, constraints)):
+        raise ValueError(
+            f"interaction_cst must be a list of lists of columns; got {constraints!r}."
+        )
+    sets = [{find_column(source, key, "interaction_cst") for key in keys} for keys in constraints]
+    return [*sets, set(range(source.n_columns)).difference(*sets)]

@@ -1,0 +1,5 @@
+"""The methods that save and pickle an estimator."""
+
+
+class StoringMixin:
+    pass
