@@ -1,0 +1,93 @@
+"""Ranking losses: the log loss of each pair of rows of a query, weighted by what is at stake."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hgbt.metrics.gains import find_gains
+from hgbt.metrics.measures import DiscountedGain
+from hgbt.metrics.queries import Queries
+from hgbt.objectives.base import Labels, Loss
+from hgbt.objectives.custom import CustomLoss
+from hgbt.objectives.pairs import LambdaPairs, PairPass, PlainPairs
+from hgbt.runtime.sums import exact_sum
+from hgbt.runtime.team import Team
+from hgbt.runtime.views import Array
+
+
+def queries_of(labels: Labels) -> Queries:
+    assert labels.queries is not None
+    return Queries(labels.queries)
+
+
+class RankingLoss(Loss):
+    """Early stopping watches one minus the NDCG, as the pairs that count change each round."""
+
+    bounds_steps = True
+
+    def __init__(self, gain: Any) -> None:
+        self.gain = gain
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        return np.zeros(1)  # a constant changes no order
+
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        queries, cluster = queries_of(labels), labels.cluster
+        gains = find_gains(labels.y[0], self.gain, queries)
+        ideal = DiscountedGain.ideal(queries, gains, None, team)
+        ndcg = DiscountedGain(queries, queries.divide(gains, ideal), scores[0], None, team)
+        weights = np.ones(len(queries)) if labels.weights is None else queries.mean(labels.weights)
+        total_weight, at_stake = exact_sum(weights, cluster), weights * (ideal > 0)
+        return lambda: exact_sum(at_stake * (1 - ndcg.compute()), cluster) / total_weight
+
+
+class PairLoss(RankingLoss):
+    """A pair counts if one of its rows is among the first `truncation` of the query."""
+
+    def __init__(self, gain: Any, truncation: int | None, normalize: bool) -> None:
+        self.gain, self.truncation, self.normalize = gain, truncation, normalize
+
+    def prepare(self, y: Array, queries: Queries, team: Team) -> tuple[type[PairPass], Array]:
+        """Return the job that weighs the pairs, and the merit by which it compares rows."""
+        raise NotImplementedError
+
+    def bind_gradients(
+        self, labels: Labels, scores: Array, pairs: Array, team: Team
+    ) -> Callable[[], None]:
+        queries = queries_of(labels)
+        kind, merits = self.prepare(labels.y[0], queries, team)
+        truncation = self.truncation or queries.longest
+        job = kind(
+            queries, merits, labels.weights, scores[0], pairs[0], truncation, self.normalize, team
+        )
+        return lambda: team.do(job)
+
+
+class LambdaRank(PairLoss):
+    def prepare(self, y: Array, queries: Queries, team: Team) -> tuple[type[PairPass], Array]:
+        gains = find_gains(y, self.gain, queries)
+        ideal = DiscountedGain.ideal(queries, gains, self.truncation, team)
+        return LambdaPairs, queries.divide(gains, ideal)
+
+
+class Pairwise(PairLoss):
+    def prepare(self, y: Array, queries: Queries, team: Team) -> tuple[type[PairPass], Array]:
+        return PlainPairs, y
+
+
+class CustomRankingLoss(RankingLoss):
+    """`function(y_true, raw)` returns the derivatives. It may take a parameter `qid` too."""
+
+    def __init__(self, gain: Any, function: Callable) -> None:
+        self.gain, self.function, self.bounds_steps = gain, function, False
+
+    def bind_gradients(
+        self, labels: Labels, scores: Array, pairs: Array, team: Team
+    ) -> Callable[[], None]:
+        function = self.function
+        if "qid" in inspect.signature(function).parameters:
+            function = partial(function, qid=queries_of(labels).of_row)
+        return CustomLoss(function, 1, False).bind_gradients(labels, scores, pairs, team)
