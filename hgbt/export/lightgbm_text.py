@@ -1,0 +1,206 @@
+"""LightGBM's text format: a header, then a block of `name=numbers` lines for each tree."""
+
+import json
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from hgbt.data.schema import Schema
+from hgbt.export.common import forest_to_export, takes_offset
+from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.runtime.views import Array
+
+ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this magnitude or less as 0
+CATEGORICAL, MISSING_LEFT, NAN_IS_MISSING = 1, 2, 8  # the bits of a decision type
+MAX_COUNT = 2**30  # counts of rows are int32
+MAX_LISTED_LEVELS = 2**30  # over all splits, which makes about 370 MB of text
+
+
+def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
+    """Write a model in LightGBM's text format, for `lightgbm.Booster(model_str=...)`.
+
+    Parameters
+    ----------
+    model : fitted HistGBRegressor, HistGBClassifier or HistGBRanker
+        The model.
+    raw_score : bool, default=False
+        Export the sum of the trees alone, with no offset, link or sorting of quantiles.
+
+    Returns
+    -------
+    text : str
+        A model that takes the numbers of `hgbt.export.encode`. It predicts what `predict` does or,
+        for a classifier, `predict_proba` (the second column, if there are two).
+
+    Raises
+    ------
+    ValueError
+        If the format cannot express the model.
+    """
+    forest, schema = forest_to_export(model, "LightGBM"), model._schema
+    _check_splits(forest, schema)
+    objective = _choose_objective(model, raw_score)
+    names = schema.names or [f"Column_{column}" for column in range(schema.n_columns)]
+    header = {
+        "version": "v4",
+        "num_class": forest.n_outputs,
+        "num_tree_per_iteration": forest.n_outputs,
+        "label_index": 0,
+        "max_feature_idx": schema.n_columns - 1,
+        **({"objective": objective} if objective else {}),
+        "feature_names": [_escape(name) for name in names],
+        "feature_infos": [_describe_values(schema, column) for column in range(len(names))],
+    }
+    blocks, level_starts = [f"tree\n{_lines(header)}"], forest.level_starts
+    for tree in range(forest.n_trees):
+        begin, end = forest.starts[tree : tree + 2]
+        nodes = Nodes(*(array[begin:end] for array in forest.nodes))
+        fields = _tree_fields(nodes, forest.levels, level_starts[begin : end + 1], schema)
+        blocks.append(f"Tree={tree}\n{_lines(fields)}\n")
+    name = objective.split()[0] if objective else "custom"
+    return "\n".join(
+        [
+            *blocks,
+            "end of trees\n",
+            f"parameters:\n[objective: {name}]\n[num_class: {forest.n_outputs}]\n",
+            "end of parameters\n",
+            f"pandas_categorical:{json.dumps([schema.levels[at] for at in sorted(schema.levels)])}\n",
+        ]
+    )
+
+
+def _refusal(reason: str) -> ValueError:
+    return ValueError(f"Cannot export to LightGBM: {reason}")
+
+
+def _check_splits(forest: Forest, schema: Schema) -> None:
+    nodes = forest.nodes
+    is_split, size = nodes.left != LEAF, np.abs(nodes.threshold)
+    if len(tiny := np.flatnonzero(is_split & (size > 0) & (size <= ZERO))):
+        column = int(nodes.column[tiny[0]])
+        raise _refusal(
+            f"column {schema.names[column] if schema.names else column!r} is split at "
+            f"{nodes.threshold[tiny[0]]:.3g}, and LightGBM cannot tell values below 1e-35 from "
+            "zero. Rescale the column, or use to_onnx."
+        )
+    inverted = nodes.column[is_split & np.isnan(size) & (nodes.missing_left == 1)]
+    if sum(len(schema.levels[column]) for column in inverted.tolist()) > MAX_LISTED_LEVELS:
+        raise _refusal(
+            "it needs a list of all levels that part ways with missing values, and the model's "
+            f"splits would list more than {MAX_LISTED_LEVELS:,}. Use to_onnx."
+        )
+
+
+def _choose_objective(model: Any, raw_score: bool) -> str | None:
+    """Name an objective with the model's link. With none, LightGBM predicts raw scores."""
+    link, n_outputs = model._link, model._forest.n_outputs
+    if raw_score:
+        return "regression" if n_outputs == 1 else None
+    for applies, lack in [
+        (takes_offset(model), "add an offset"),
+        (len(link.quantiles) > 1, "sort several quantiles"),
+        (link.name == "log" and n_outputs > 1, "apply the log link to several targets"),
+    ]:
+        if applies:
+            raise _refusal(
+                f"its models cannot {lack}. Pass raw_score=True for the sum of the trees alone, "
+                "or use to_onnx."
+            )
+    if link.name == "softmax":
+        return f"multiclass num_class:{n_outputs}"
+    if n_outputs > 1:
+        return None
+    identity = "regression" if is_regressor(model) else "lambdarank"
+    return {"logit": "binary sigmoid:1", "log": "poisson", "identity": identity}[link.name]
+
+
+def _tree_fields(nodes: Nodes, levels: Array, level_starts: Array, schema: Schema) -> dict[str, Any]:
+    """LightGBM numbers splits from 0 and leaves from -1 downwards."""
+    is_leaf = nodes.left == LEAF
+    splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
+    numbers = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
+    thresholds, missing_left = nodes.threshold[splits], nodes.missing_left[splits] == 1
+    is_categorical = np.isnan(thresholds)
+    # Its categorical splits send missing values right, so ours that do not are turned round.
+    is_inverted = is_categorical & missing_left
+    bitsets = [
+        _bitset(
+            levels[level_starts[node] : level_starts[node + 1]],
+            len(schema.levels[nodes.column[node]]) if nodes.missing_left[node] else None,
+        )
+        for node in splits[is_categorical]
+    ]
+    cuts = thresholds.astype(object)
+    cuts[is_categorical] = range(len(bitsets))
+    counts, means = _summarise(nodes, splits)
+    fields = {
+        "num_leaves": len(leaves),
+        "num_cat": len(bitsets),
+        "split_feature": nodes.column[splits],
+        "split_gain": nodes.gain[splits],
+        "threshold": cuts,
+        "decision_type": NAN_IS_MISSING
+        + np.where(is_categorical, CATEGORICAL, MISSING_LEFT * missing_left),
+        "left_child": numbers[nodes.left[splits] + is_inverted],
+        "right_child": numbers[nodes.left[splits] + ~is_inverted],
+        "leaf_value": nodes.value[leaves],
+        "leaf_weight": nodes.weight[leaves],
+        "leaf_count": counts[leaves],
+        "internal_value": means[splits],
+        "internal_weight": nodes.weight[splits],
+        "internal_count": counts[splits],
+    }
+    if bitsets:
+        fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])
+        fields["cat_threshold"] = np.concatenate(bitsets)
+    return fields | {"is_linear": 0, "shrinkage": 1}
+
+
+def _bitset(codes: Array, n_levels: int | None) -> Array:
+    """Pack the codes or, given the number of levels, all the others into 32-bit words."""
+    size = n_levels or codes.max(initial=0) + 1
+    bits = np.zeros(-(-size // 32) * 32, bool)
+    bits[codes] = True
+    if n_levels:
+        bits[:size] ^= True
+    return np.packbits(bits, bitorder="little").view("<u4")
+
+
+def _summarise(nodes: Nodes, splits: Array) -> tuple[Array, Array]:
+    """Return each node's count and mean value.
+
+    LightGBM's SHAP values weigh nodes by whole counts, so other weights are scaled up to be such.
+    """
+    weights, total = nodes.weight, nodes.weight[0]
+    if total > MAX_COUNT or (weights % 1).any():
+        weights = weights / total * MAX_COUNT
+    counts = np.maximum(1, np.rint(weights)).astype(np.int64).tolist()
+    sums = (nodes.value * counts).tolist()
+    for node, left in zip(splits[::-1].tolist(), nodes.left[splits[::-1]].tolist(), strict=True):
+        counts[node], sums[node] = counts[left] + counts[left + 1], sums[left] + sums[left + 1]
+    return np.array(counts), np.divide(sums, counts)
+
+
+def _describe_values(schema: Schema, column: int) -> str:
+    if column not in schema.levels:
+        return "[-inf:inf]"
+    return ":".join(map(str, range(-1, len(schema.levels[column]))))
+
+
+def _escape(name: str) -> str:
+    """Percent-encode what would end a name or a line, or break LightGBM's JSON dump."""
+    escaped = (
+        each if each.isprintable() and each not in ' "\\=%' else quote(each, errors="surrogatepass")
+        for each in name
+    )
+    return "".join(escaped) or "%"
+
+
+def _lines(fields: dict[str, Any]) -> str:
+    """Python prints a float with the fewest digits that read back as the same bits."""
+    return "".join(
+        f"{name}={' '.join(map(str, value if isinstance(value, list) else np.ravel(value).tolist()))}\n"
+        for name, value in fields.items()
+    )

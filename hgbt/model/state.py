@@ -1,0 +1,150 @@
+"""A model's parts as plain dicts, lists and arrays: the state that files and pickles share.
+
+Every field is spelled out, since stored models outlive the classes. docs/storage.md defines them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hgbt.data.schema import Schema
+from hgbt.data.statistics import Statistic
+from hgbt.model.forest import Forest, Nodes
+from hgbt.model.invariants import check_forest, check_link, check_schema, require
+from hgbt.model.link import Link
+from hgbt.runtime.views import Array
+
+VERSION = 1
+NODE_DTYPES = {
+    "left": "int32",
+    "column": "int32",
+    "threshold": "float64",
+    "n_levels": "int32",
+    "missing_left": "uint8",
+    "value": "float64",
+    "weight": "float64",
+    "gain": "float64",
+}
+
+
+class Record:
+    """A dict of a stored state, whose fields are checked as they are read."""
+
+    def __init__(self, fields: Any) -> None:
+        require(type(fields) is dict, "a record is expected")
+        self.fields = fields
+
+    def get(self, name: str, *types: type) -> Any:
+        value = self.fields.get(name, ...)
+        require(type(value) in types, f"{name!r} is missing or of the wrong type")
+        return value
+
+    def items(self, name: str, *types: type) -> list:
+        values = self.get(name, list)
+        require(set(map(type, values)) <= set(types), f"{name!r} holds a value of the wrong type")
+        return values
+
+    def named(self, name: str) -> dict[str, Any]:
+        values = self.get(name, dict)
+        require(all(type(key) is str for key in values), f"the keys of {name!r} must be strings")
+        return values
+
+    def record(self, name: str) -> "Record":
+        return Record(self.get(name, dict))
+
+    def records(self, name: str) -> list["Record"]:
+        return [Record(fields) for fields in self.get(name, list)]
+
+    def array(self, name: str, dtype: str) -> Array:
+        array = self.fields.get(name)
+        require(
+            isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype.name == dtype,
+            f"{name!r} must be a flat array of {dtype}",
+        )
+        return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def check_version(state: Record) -> None:
+    version = state.get("version", int)
+    if version > VERSION:
+        raise ValueError(
+            f"it is in version {version} of the format, from a newer hgbt "
+            f"({state.fields.get('release')}); this one reads up to version {VERSION}. Upgrade hgbt"
+        )
+    require(version > 0, "versions start at 1")
+
+
+def describe(forest: Forest, schema: Schema, link: Link) -> dict[str, Any]:
+    return {
+        "columns": _describe_schema(schema),
+        "link": {"name": link.name, "quantiles": [float(level) for level in link.quantiles]},
+        "forest": {
+            "baseline": forest.baseline,
+            "starts": forest.starts,
+            "levels": forest.levels,
+            **{name: getattr(forest.nodes, name) for name in NODE_DTYPES},
+        },
+    }
+
+
+def rebuild(model: Record) -> tuple[Forest, Schema, Link]:
+    """Undo `describe`. The parts are safe to predict with, or a ValueError says why not."""
+    schema = _rebuild_schema(model.record("columns"))
+    check_schema(schema)
+    stored = model.record("forest")
+    forest = Forest(
+        stored.array("baseline", "float64"),
+        stored.array("starts", "int64"),
+        Nodes(**{name: stored.array(name, dtype) for name, dtype in NODE_DTYPES.items()}),
+        stored.array("levels", "int32"),
+    )
+    check_forest(forest, schema)
+    stored = model.record("link")
+    link = Link(stored.get("name", str), tuple(stored.items("quantiles", float)))
+    check_link(link, forest.n_outputs)
+    return forest, schema, link
+
+
+def _describe_schema(schema: Schema) -> dict[str, Any]:
+    return {
+        "count": int(schema.n_columns),
+        "names": schema.names and [str(name) for name in schema.names],
+        "categorical": [
+            {"column": int(column), "levels": levels} for column, levels in schema.levels.items()
+        ],
+        "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
+        "ignored": [int(column) for column in schema.ignored],
+        "statistics": [
+            {
+                "name": statistic.name,
+                "columns": [int(column) for column in statistic.columns],
+                "keys": statistic.keys,
+                "values": statistic.values,
+                "default": float(statistic.default),
+            }
+            for statistic in schema.statistics
+        ],
+    }
+
+
+def _rebuild_schema(stored: Record) -> Schema:
+    return Schema(
+        n_columns=stored.get("count", int),
+        names=None if stored.fields.get("names") is None else stored.items("names", str),
+        levels={
+            each.get("column", int): each.items("levels", str, int, float)
+            for each in stored.records("categorical")
+        },
+        times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
+        ignored=tuple(stored.items("ignored", int)),
+        statistics=tuple(
+            Statistic(
+                name=each.get("name", str),
+                columns=tuple(each.items("columns", int)),
+                keys=each.array("keys", "int64"),
+                values=each.array("values", "float64"),
+                default=each.get("default", float),
+            )
+            for each in stored.records("statistics")
+        ),
+    )
