@@ -49,7 +49,9 @@ class StoringMixin:
 
     def __getstate__(self: Any) -> dict[str, Any]:
         fitted = self._fitted_state() if self.__sklearn_is_fitted__() else {}
-        return _describe(self, {name: item for name, item in vars(self).items() if name not in fitted})
+        return _describe(
+            self, {name: item for name, item in vars(self).items() if name not in fitted}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         try:
@@ -109,11 +111,13 @@ def _describe(model: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     release = import_module("hgbt").__version__
     state = {"version": VERSION, "release": release, "parameters": parameters, "model": None}
     if model.__sklearn_is_fitted__():
-        fitted = {name: item for name, item in model._fitted_state().items() if name not in FROM_SCHEMA}
+        fitted = {
+            name: item for name, item in model._fitted_state().items() if name not in FROM_SCHEMA
+        }
         state["model"] = {
             **describe(fitted.pop("_forest"), fitted.pop("_schema"), fitted.pop("_link")),
             "seed": int(fitted.pop("_seed")),
-            "needs_offset": bool(fitted.pop("_needs_offset")),
+            **{flag: bool(fitted.pop(f"_{flag}")) for flag in _flags_of(model)},
             "side_columns": fitted.pop("_side_columns"),
             "attributes": fitted,
         }
@@ -129,8 +133,8 @@ def _restore(model: Any, state: Record) -> None:
     vars(model).update(attributes)
     require(attributes.keys() <= model._fitted_state().keys(), "an attribute is not a fitted one")
     model._forest, model._schema, model._link = rebuild(stored)
-    model._seed, model._needs_offset = stored.get("seed", int), stored.get("needs_offset", bool)
-    model._side_columns = stored.named("side_columns")
+    model._seed, model._side_columns = stored.get("seed", int), stored.named("side_columns")
+    vars(model).update({f"_{flag}": stored.get(flag, bool) for flag in _flags_of(model)})
     require(0 <= model._seed < 2**63, "the seed is out of range")
     require(
         all(type(at) is int and at in model._schema.ignored for at in model._side_columns.values()),
@@ -159,6 +163,10 @@ def _check_outputs(model: Any, attributes: Record) -> None:
         fits and attributes.get("n_trees_per_iteration_", int) == n_outputs,
         "the forest's outputs and link do not fit the estimator",
     )
+
+
+def _flags_of(model: Any) -> list[str]:
+    return [flag for flag in ("needs_offset", "needs_qid") if f"_{flag}" in model._STATE]
 
 
 def _class_of(kind: str) -> type:

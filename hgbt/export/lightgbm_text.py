@@ -60,13 +60,14 @@ def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
         fields = _tree_fields(nodes, forest.levels, level_starts[begin : end + 1], schema)
         blocks.append(f"Tree={tree}\n{_lines(fields)}\n")
     name = objective.split()[0] if objective else "custom"
+    categories = [schema.levels[column] for column in sorted(schema.levels)]
     return "\n".join(
         [
             *blocks,
             "end of trees\n",
             f"parameters:\n[objective: {name}]\n[num_class: {forest.n_outputs}]\n",
             "end of parameters\n",
-            f"pandas_categorical:{json.dumps([schema.levels[at] for at in sorted(schema.levels)])}\n",
+            f"pandas_categorical:{json.dumps(categories)}\n",
         ]
     )
 
@@ -116,7 +117,9 @@ def _choose_objective(model: Any, raw_score: bool) -> str | None:
     return {"logit": "binary sigmoid:1", "log": "poisson", "identity": identity}[link.name]
 
 
-def _tree_fields(nodes: Nodes, levels: Array, level_starts: Array, schema: Schema) -> dict[str, Any]:
+def _tree_fields(
+    nodes: Nodes, levels: Array, level_starts: Array, schema: Schema
+) -> dict[str, Any]:
     """LightGBM numbers splits from 0 and leaves from -1 downwards."""
     is_leaf = nodes.left == LEAF
     splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
@@ -200,7 +203,5 @@ def _escape(name: str) -> str:
 
 def _lines(fields: dict[str, Any]) -> str:
     """Python prints a float with the fewest digits that read back as the same bits."""
-    return "".join(
-        f"{name}={' '.join(map(str, value if isinstance(value, list) else np.ravel(value).tolist()))}\n"
-        for name, value in fields.items()
-    )
+    words = {name: np.array(value, object).ravel().tolist() for name, value in fields.items()}
+    return "".join(f"{name}={' '.join(map(str, items))}\n" for name, items in words.items())

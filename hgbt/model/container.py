@@ -53,7 +53,7 @@ def pack(tree: Any) -> bytes:
 
 
 def unpack(content: bytes) -> Any:
-    """Return the tree, or raise a ValueError. Its arrays are read-only views of the data."""
+    """Return the tree, or raise a ValueError."""
     if len(content) < PREFIX.size:
         raise ValueError("it is truncated")
     _, checksum, n_text, n_data = PREFIX.unpack_from(content)
@@ -65,7 +65,9 @@ def unpack(content: bytes) -> Any:
     if zlib.crc32(body) != checksum:
         raise ValueError("it is damaged: its checksum is wrong")
     try:
-        return json.loads(str(body[:n_text], "ascii"), object_hook=_Reader(bytes(body[n_text:])))
+        return json.loads(
+            str(body[:n_text], "ascii"), object_hook=_Reader(bytearray(body[n_text:]))
+        )
     except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"it is damaged: its content cannot be read ({error!r})") from None
 
@@ -138,7 +140,7 @@ def _array_to_json(array: Array, data: bytearray) -> dict[str, Any]:
 class _Reader:
     """Turns each tagged JSON object into its value, innermost first."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytearray) -> None:
         self._data, self._n_used = data, 0
 
     def __call__(self, fields: dict[str, Any]) -> Any:

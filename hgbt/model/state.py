@@ -108,7 +108,7 @@ def rebuild(model: Record) -> tuple[Forest, Schema, Link]:
 def _describe_schema(schema: Schema) -> dict[str, Any]:
     return {
         "count": int(schema.n_columns),
-        "names": schema.names and [str(name) for name in schema.names],
+        "names": schema.names and [str.__str__(name) for name in schema.names],
         "categorical": [
             {"column": int(column), "levels": levels} for column, levels in schema.levels.items()
         ],
