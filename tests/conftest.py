@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from hgbt import HistGBClassifier, HistGBRegressor
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=[HistGBRegressor, HistGBClassifier], ids=["regressor", "classifier"])
+def Model(request):
+    return request.param
