@@ -39,7 +39,8 @@ def forest_to_export(model: Any, format_name: str) -> Forest:
     if (used_columns(forest) >= schema.n_columns).any():
         raise ValueError(
             f"Cannot export to {format_name}: the model splits on statistics of its categorical "
-            "columns, and that format's trees can split only on the columns themselves."
+            "columns, and the format's trees split only on the columns themselves. Fit it with "
+            "target_statistics=False."
         )
     sizes = np.diff(forest.starts[: forest.n_outputs + 1])
     values = forest.nodes.value.copy()

@@ -43,32 +43,24 @@ def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
     _check_splits(forest, schema)
     objective = _choose_objective(model, raw_score)
     names = schema.names or [f"Column_{column}" for column in range(schema.n_columns)]
+    level_starts = forest.level_starts
+    trees = [_write_tree(forest, tree, level_starts, schema) for tree in range(forest.n_trees)]
     header = {
         "version": "v4",
         "num_class": forest.n_outputs,
         "num_tree_per_iteration": forest.n_outputs,
         "label_index": 0,
         "max_feature_idx": schema.n_columns - 1,
-        **({"objective": objective} if objective else {}),
+        "objective": objective,
         "feature_names": [_escape(name) for name in names],
         "feature_infos": [_describe_values(schema, column) for column in range(len(names))],
+        "tree_sizes": [len(tree) for tree in trees],
     }
-    blocks, level_starts = [f"tree\n{_lines(header)}"], forest.level_starts
-    for tree in range(forest.n_trees):
-        begin, end = forest.starts[tree : tree + 2]
-        nodes = Nodes(*(array[begin:end] for array in forest.nodes))
-        fields = _tree_fields(nodes, forest.levels, level_starts[begin : end + 1], schema)
-        blocks.append(f"Tree={tree}\n{_lines(fields)}\n")
-    name = objective.split()[0] if objective else "custom"
     categories = [schema.levels[column] for column in sorted(schema.levels)]
-    return "\n".join(
-        [
-            *blocks,
-            "end of trees\n",
-            f"parameters:\n[objective: {name}]\n[num_class: {forest.n_outputs}]\n",
-            "end of parameters\n",
-            f"pandas_categorical:{json.dumps(categories)}\n",
-        ]
+    return (
+        f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
+        f"parameters:\n[objective: {objective.split()[0]}]\n[num_class: {forest.n_outputs}]\n\n"
+        f"end of parameters\n\npandas_categorical:{json.dumps(categories)}\n"
     )
 
 
@@ -94,11 +86,11 @@ def _check_splits(forest: Forest, schema: Schema) -> None:
         )
 
 
-def _choose_objective(model: Any, raw_score: bool) -> str | None:
-    """Name an objective with the model's link. With none, LightGBM predicts raw scores."""
+def _choose_objective(model: Any, raw_score: bool) -> str:
+    """Name an objective with the model's link. Under "custom", LightGBM predicts raw scores."""
     link, n_outputs = model._link, model._forest.n_outputs
     if raw_score:
-        return "regression" if n_outputs == 1 else None
+        return "regression" if n_outputs == 1 else "custom"
     for applies, lack in [
         (takes_offset(model), "add an offset"),
         (len(link.quantiles) > 1, "sort several quantiles"),
@@ -112,15 +104,15 @@ def _choose_objective(model: Any, raw_score: bool) -> str | None:
     if link.name == "softmax":
         return f"multiclass num_class:{n_outputs}"
     if n_outputs > 1:
-        return None
+        return "custom"
     identity = "regression" if is_regressor(model) else "lambdarank"
     return {"logit": "binary sigmoid:1", "log": "poisson", "identity": identity}[link.name]
 
 
-def _tree_fields(
-    nodes: Nodes, levels: Array, level_starts: Array, schema: Schema
-) -> dict[str, Any]:
+def _write_tree(forest: Forest, tree: int, level_starts: Array, schema: Schema) -> str:
     """LightGBM numbers splits from 0 and leaves from -1 downwards."""
+    begin, end = forest.starts[tree : tree + 2]
+    nodes = Nodes(*(array[begin:end] for array in forest.nodes))
     is_leaf = nodes.left == LEAF
     splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
     numbers = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
@@ -130,7 +122,7 @@ def _tree_fields(
     is_inverted = is_categorical & missing_left
     bitsets = [
         _bitset(
-            levels[level_starts[node] : level_starts[node + 1]],
+            forest.levels[level_starts[begin + node] : level_starts[begin + node + 1]],
             len(schema.levels[nodes.column[node]]) if nodes.missing_left[node] else None,
         )
         for node in splits[is_categorical]
@@ -158,7 +150,7 @@ def _tree_fields(
     if bitsets:
         fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])
         fields["cat_threshold"] = np.concatenate(bitsets)
-    return fields | {"is_linear": 0, "shrinkage": 1}
+    return f"Tree={tree}\n{_lines(fields)}is_linear=0\nshrinkage=1\n\n\n"
 
 
 def _bitset(codes: Array, n_levels: int | None) -> Array:

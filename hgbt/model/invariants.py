@@ -31,7 +31,7 @@ def check_schema(schema: Schema) -> None:
             len(columns) in (1, 2) and set(columns) <= schema.levels.keys(),
             "a statistic must be of one or two categorical columns",
         )
-        require(len(keys) == len(statistic.values), "a statistic needs a value for each key")
+        require(0 < len(keys) == len(statistic.values), "a statistic needs keys, each with a value")
         n_keys = np.prod([len(schema.levels[column]) + 1 for column in columns])
         require(_within(keys, 0, n_keys) and _rises(keys).all(), "a statistic's keys are wrong")
 

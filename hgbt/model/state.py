@@ -114,16 +114,7 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
         ],
         "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
         "ignored": [int(column) for column in schema.ignored],
-        "statistics": [
-            {
-                "name": statistic.name,
-                "columns": [int(column) for column in statistic.columns],
-                "keys": statistic.keys,
-                "values": statistic.values,
-                "default": float(statistic.default),
-            }
-            for statistic in schema.statistics
-        ],
+        "statistics": _describe_statistics(schema.statistics),
     }
 
 
@@ -137,14 +128,29 @@ def _rebuild_schema(stored: Record) -> Schema:
         },
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
         ignored=tuple(stored.items("ignored", int)),
-        statistics=tuple(
-            Statistic(
-                name=each.get("name", str),
-                columns=tuple(each.items("columns", int)),
-                keys=each.array("keys", "int64"),
-                values=each.array("values", "float64"),
-                default=each.get("default", float),
-            )
-            for each in stored.records("statistics")
-        ),
+        statistics=_rebuild_statistics(stored.records("statistics")),
     )
+
+
+def _describe_statistics(statistics: tuple[Statistic, ...]) -> list[dict[str, Any]]:
+    """Neighbours that share their keys are stored together, and so are still searched once."""
+    groups: list[dict[str, Any]] = []
+    for each in statistics:
+        columns = [int(column) for column in each.columns]
+        if not groups or groups[-1]["columns"] != columns or groups[-1]["keys"] is not each.keys:
+            groups.append({"columns": columns, "keys": each.keys, "measures": []})
+        measure = {"name": each.name, "values": each.values, "default": float(each.default)}
+        groups[-1]["measures"].append(measure)
+    return groups
+
+
+def _rebuild_statistics(groups: list[Record]) -> tuple[Statistic, ...]:
+    statistics = []
+    for group in groups:
+        columns, keys = tuple(group.items("columns", int)), group.array("keys", "int64")
+        for each in group.records("measures"):
+            name, default = each.get("name", str), each.get("default", float)
+            statistics.append(
+                Statistic(name, columns, keys, each.array("values", "float64"), default)
+            )
+    return tuple(statistics)

@@ -157,7 +157,7 @@ def test_odd_names_stay_names(tmp_path):  # FAULTS row 7
     names = [*NAMES[:2], 'a\nTree=0\n"b"\\', "50%20", "\u5e74\u00a0\t", ""]
     frame = pd.DataFrame(np.tile(X, 2), columns=names)
     model = HistGBRegressor(max_iter=2).fit(frame, Y)
-    (tmp_path / "model.txt").write_text(to_lightgbm(model), encoding="utf-8")
+    (tmp_path / "model.txt").write_bytes(to_lightgbm(model).encode())
     loaded = lightgbm.Booster(model_file=tmp_path / "model.txt")
     assert loaded.dump_model()["feature_names"] == loaded.feature_name()
     assert [unquote(name) for name in loaded.feature_name()] == [*names[:-1], "%"]
