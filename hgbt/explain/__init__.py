@@ -1,0 +1,1 @@
+"""What a fitted forest makes of the user's columns: importances, SHAP values and its rules."""

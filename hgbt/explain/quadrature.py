@@ -1,0 +1,171 @@
+"""Exact path-dependent TreeSHAP as an integral, for a block of rows at a time.
+
+On the path to a leaf of value v, let z be the share of the training weight that a player's splits
+let through, and h be 1 if they all let the row through (it is *hot*), or else 0. If each player is
+known with chance t, the leaf adds v * prod(f) to the expected score, where f = h t + z (1 - t).
+A Shapley value is the integral, over t from 0 to 1, of the derivative by that player's chance:
+
+    v * prod(f) * s,   where s = (h - z) / f
+
+That is a polynomial in t, so a few Gauss-Legendre points give its integral exactly. No polynomial
+is ever expanded, which is why deep trees lose no digits. All leaves share the work:
+
+    going down    an edge multiplies the product by (f after it) / (f before it)
+    coming up     it gives its player (the sum of its leaves' terms) * (s after it - s before it)
+
+Where a player splits twice on a path, the differences add up to its s at the leaf.
+"""
+
+import numpy as np
+
+from hgbt.data.table import Table
+from hgbt.explain.tour import Tour
+from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.structs import Job
+from hgbt.runtime.vectors import load, smaller, store, where
+from hgbt.runtime.views import Array, aligned_empty, clear, flat
+
+LANES = 8
+MOST_ROWS = 128  # in a block: enough to repay a split's divisions, and few enough for the cache
+MOST_SCRATCH = 2**21  # numbers per thread; very deep or very wide models get smaller blocks
+HOT = -1  # all bits, as a vector's comparison gives
+
+
+class Quadrature(Job):
+    """Adds the SHAP values of `n_tasks` blocks of rows, from `first_row` on, to `values`."""
+
+    tour: Tour
+    table: Table
+    places: Array  # (n_players, 2): the columns of `values` that get half of its credit each
+    values: Array  # (n_rows, n_columns, n_outputs)
+    first_row: int
+    block_size: int
+    # Per thread, with a block's rows along the last axis:
+    tiles: Array  # per column in use
+    credits: Array  # per player
+    terms: Array  # per slot and point: the product going down, and the leaves' sum coming up
+    hot: Array  # per slot: HOT or 0
+    is_listed: Array  # per level code; all zero between splits
+
+    def __init__(
+        self, tour: Tour, table: Table, places: Array, values: Array, n_threads: int
+    ) -> None:
+        self.tour, self.table, self.places, self.values = tour, table, places, values
+        self.n_tasks = self.first_row = 0
+        n_slots, n_points = int(tour.slot.max()) + 1, int(tour.rule_sizes.max())
+        per_row = len(tour.columns) + len(places) + n_slots * (n_points + 1)
+        n_rows = min(MOST_ROWS, MOST_SCRATCH // per_row + 1, -(-table.n_rows // n_threads))
+        self.block_size = size = -(-n_rows // LANES) * LANES
+        self.tiles = aligned_empty((n_threads, len(tour.columns), size), np.float64)
+        self.credits = aligned_empty((n_threads, len(places), size), np.float64)
+        self.terms = aligned_empty((n_threads, n_slots, n_points, size), np.float64)
+        self.hot = aligned_empty((n_threads, n_slots, size))
+        self.is_listed = np.zeros((n_threads, int(tour.levels.max(initial=0)) + 2), np.int8)
+        self.tiles[:], self.hot[:, 0] = 0, HOT  # spare lanes compute too, and need valid codes
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        tour, begin = self.tour, self.first_row + task * self.block_size
+        n_rows = smaller(self.block_size, self.table.n_rows - begin)
+        for i in range(len(tour.columns)):
+            self.table.read(tour.columns[i], begin, self.tiles[thread, i][:n_rows])
+        credits, places, values = self.credits[thread], self.places, self.values[begin:]
+        for output in range(values.shape[2]):
+            clear(flat(credits))
+            for tree in range(output, len(tour.rule_sizes), values.shape[2]):
+                self.explain_tree(tree, thread)
+            for row in range(n_rows):
+                for player in range(len(places)):
+                    for member in range(2):
+                        values[row, places[player, member], output] += credits[player, row] / 2
+
+    @kernel
+    def explain_tree(self, tree: int, thread: int) -> None:
+        tour, terms, hot = self.tour, self.terms[thread], self.hot[thread]
+        first, end = tour.rule_starts[tree], tour.rule_starts[tree] + tour.rule_sizes[tree]
+        points, weights = tour.points[first:end], tour.point_weights[first:end]
+        products = flat(terms[0][: len(points)])
+        for i in range(len(products)):
+            products[i] = 1.0
+        # A tree has one visit fewer than it has nodes.
+        for visit in range(tour.starts[tree] - tree, tour.starts[tree + 1] - tree - 1):
+            node = tour.visits[visit]
+            if node >= 0:
+                _route(tour, node, self.tiles[thread], self.is_listed[thread], hot)
+                _go_down(tour, node, points, hot, terms)
+            else:
+                _come_up(tour, ~node, points, weights, hot, terms, self.credits[thread])
+
+
+@inline
+def _route(tour: Tour, node: int, tile: Array, is_listed: Array, hot: Array) -> None:
+    """Find the rows that are hot on each edge of a split."""
+    values, was_hot = tile[tour.column[node]], hot[tour.slot[tour.earlier[node]]]
+    slot = tour.slot[tour.left[node]]
+    hot_left, hot_right = hot[slot], hot[slot + 1]
+    threshold, if_missing = tour.threshold[node], HOT * (tour.missing_left[node] != 0)
+    if threshold == threshold:
+        for row in range(0, len(values), LANES):
+            value = load(values, row, LANES)
+            store(hot_left, row, where(value <= threshold, HOT, 0))
+    else:
+        levels = tour.levels[tour.level_starts[node] : tour.level_starts[node + 1]]
+        for i in range(len(levels)):
+            is_listed[levels[i]] = HOT
+        for row in range(len(values)):
+            hot_left[row] = is_listed[int(smaller(values[row], len(is_listed) - 1.0))]
+        for i in range(len(levels)):
+            is_listed[levels[i]] = 0
+    for row in range(0, len(values), LANES):
+        value, before = load(values, row, LANES), load(was_hot, row, LANES)
+        left = where(value == value, load(hot_left, row, LANES), if_missing) & before
+        store(hot_left, row, left)
+        store(hot_right, row, before - left)
+
+
+@inline
+def _go_down(tour: Tour, node: int, points: Array, hot: Array, terms: Array) -> None:
+    earlier = tour.earlier[node]
+    was_hot, cover_before = hot[tour.slot[earlier]], tour.cover[earlier]
+    for child in range(tour.left[node], tour.left[node] + 2):
+        is_hot, cover, factor = hot[tour.slot[child]], tour.cover[child], tour.factor[child]
+        above, below = terms[tour.slot[node]], terms[tour.slot[child]]
+        stays_cold = factor * tour.share[child]
+        for point in range(len(points)):
+            t, given, product = points[point], above[point], below[point]
+            scale = factor / (t + cover_before * (1 - t))
+            stays_hot, turns_cold = scale * (t + cover * (1 - t)), scale * cover * (1 - t)
+            for row in range(0, len(is_hot), LANES):
+                if_cold = where(load(was_hot, row, LANES) < 0, turns_cold, stays_cold)
+                ratio = where(load(is_hot, row, LANES) < 0, stays_hot, if_cold)
+                store(product, row, load(given, row, LANES) * ratio)
+
+
+@inline
+def _come_up(
+    tour: Tour, node: int, points: Array, weights: Array, hot: Array, terms: Array, credits: Array
+) -> None:
+    earlier, child, credit = tour.earlier[node], tour.left[node], credits[tour.player[node]]
+    slot = tour.slot[child]
+    was_hot, hot_left = hot[tour.slot[earlier]], hot[slot]
+    for point in range(len(points)):
+        t, weight = points[point], weights[point]
+        before = _hot_slope(tour.cover[earlier], t)
+        if_left = weight * (_hot_slope(tour.cover[child], t) - before)
+        if_right = weight * (_hot_slope(tour.cover[child + 1], t) - before)
+        if_cold = weight * (-1 / (1 - t) - before)  # whatever z is, so staying cold earns nothing
+        lefts, rights = terms[slot, point], terms[slot + 1, point]
+        totals = terms[tour.slot[node], point]
+        for row in range(0, len(credit), LANES):
+            left, right = load(lefts, row, LANES), load(rights, row, LANES)
+            store(totals, row, left + right)
+            is_left = load(hot_left, row, LANES) < 0
+            earned = left * where(is_left, if_left, if_cold)
+            earned += right * where(is_left, if_cold, if_right)
+            earned = where(load(was_hot, row, LANES) < 0, earned, 0.0)
+            store(credit, row, load(credit, row, LANES) + earned)
+
+
+@inline
+def _hot_slope(cover: float, t: float) -> float:
+    return (1 - cover) / (t + cover * (1 - t))

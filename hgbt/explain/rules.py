@@ -1,0 +1,58 @@
+"""The trees in the user's own terms: names for columns, and levels for codes."""
+
+import numpy as np
+
+from hgbt.data.schema import Schema
+from hgbt.model.forest import LEAF, Forest
+from hgbt.runtime.views import Array
+
+
+def column_name(schema: Schema, column: int) -> str:
+    """Name a column of the user's, or a statistic, as in "mean(city, shop)"."""
+    if column < schema.n_columns:
+        return f"x{column}" if schema.names is None else schema.names[column]
+    statistic = schema.statistics[column - schema.n_columns]
+    return f"{statistic.name}({', '.join(column_name(schema, own) for own in statistic.columns)})"
+
+
+def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
+    """Return one array for each property of a node, over all trees."""
+    nodes, level_starts = forest.nodes, forest.level_starts
+    n_nodes, is_split = len(nodes.left), nodes.left != LEAF
+    trees = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
+    numbers, splits = np.arange(n_nodes) - forest.starts[trees], np.flatnonzero(is_split)
+    lefts = forest.starts[trees[splits]] + nodes.left[splits]
+
+    parents, depths = np.full(n_nodes, -1), np.zeros(n_nodes, np.int64)
+    parents[lefts] = parents[lefts + 1] = numbers[splits]
+    level = forest.starts[:-1]
+    while len(level := level[is_split[level]]):
+        children = (forest.starts[trees[level]] + nodes.left[level])[:, None] + [0, 1]
+        depths[children] = depths[level, None] + 1
+        level = children.ravel()
+
+    features, levels = np.full((2, n_nodes), None)
+    used, places = np.unique(nodes.column[splits], return_inverse=True)
+    features[splits] = np.array([column_name(schema, column) for column in used], object)[places]
+    for node in splits[np.isnan(nodes.threshold[splits])]:
+        known = schema.levels[nodes.column[node]]
+        codes = forest.levels[level_starts[node] : level_starts[node + 1]]
+        levels[node] = tuple(known[code] for code in codes.tolist())
+
+    return {
+        "tree": trees,
+        "round": trees // forest.n_outputs,
+        "output": trees % forest.n_outputs,
+        "node": numbers,
+        "depth": depths,
+        "parent": parents,
+        "left": np.where(is_split, nodes.left, -1),
+        "right": np.where(is_split, nodes.left + 1, -1),
+        "feature": features,
+        "threshold": np.where(is_split, nodes.threshold, np.nan),
+        "levels": levels,
+        "missing_left": is_split & (nodes.missing_left != 0),
+        "gain": np.where(is_split, nodes.gain, np.nan),
+        "weight": nodes.weight.copy(),
+        "value": np.where(is_split, np.nan, nodes.value),
+    }

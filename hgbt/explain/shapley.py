@@ -1,0 +1,47 @@
+"""SHAP values of a forest's raw scores, by the user's columns."""
+
+import numpy as np
+
+from hgbt.data.schema import Schema
+from hgbt.data.table import Table
+from hgbt.explain.quadrature import LANES, Quadrature
+from hgbt.explain.tour import Tour
+from hgbt.model.forest import LEAF, Forest
+from hgbt.runtime.team import Team, count_threads
+from hgbt.runtime.views import Array
+
+# In rows times nodes times points:
+THREAD_WORK = 2**20  # repays the start of a thread
+BATCH_WORK = 2**28  # a thread does between two chances for Ctrl-C
+
+
+def expected_scores(forest: Forest) -> Array:
+    """Return each output's mean raw score over the weighted training rows, without offsets."""
+    nodes = forest.nodes
+    trees = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
+    shares = nodes.weight / nodes.weight[forest.starts[trees]]
+    parts = np.where(nodes.left == LEAF, nodes.value * shares, 0)
+    return forest.baseline + np.bincount(trees % forest.n_outputs, parts, forest.n_outputs)
+
+
+def shap_values(
+    forest: Forest, schema: Schema, table: Table, n_jobs: int | None, used_only: bool = False
+) -> tuple[Array, Array]:
+    """Return the user's columns, all or those in use, and values by row, column and output."""
+    tour = forest.derived.get((Tour, schema))
+    if tour is None:
+        tour = forest.derived.setdefault((Tour, schema), Tour(forest, schema))
+    columns = np.unique(tour.members) if used_only else np.arange(schema.n_columns)
+    values = np.zeros((table.n_rows, len(columns), forest.n_outputs))
+    row_work = int(np.diff(forest.starts) @ tour.rule_sizes)
+    if not row_work:
+        return columns, values
+    n_useful = min(row_work * table.n_rows // THREAD_WORK, -(-table.n_rows // LANES))
+    with Team(1 if n_useful < 2 else min(count_threads(n_jobs), n_useful)) as team:
+        job = Quadrature(tour, table, np.searchsorted(columns, tour.members), values, team.size)
+        batch = team.size * job.block_size * (1 + BATCH_WORK // (row_work * job.block_size))
+        for first in range(0, table.n_rows, batch):
+            job.first_row = first
+            job.n_tasks = -(-min(batch, table.n_rows - first) // job.block_size)
+            team.do(job)
+    return columns, values

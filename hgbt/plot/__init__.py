@@ -1,0 +1,9 @@
+"""Pictures of a fitted estimator, drawn with matplotlib (the `plot` extra).
+
+Each function draws on the `ax` given, or on a new figure of a size to suit, and returns the axes.
+"""
+
+from hgbt.plot.charts import importances, learning_curves, shap_summary
+from hgbt.plot.diagram import tree
+
+__all__ = ["importances", "learning_curves", "shap_summary", "tree"]

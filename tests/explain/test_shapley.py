@@ -1,0 +1,162 @@
+import math
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from hgbt.data.schema import Schema
+from hgbt.data.statistics import Statistic
+from hgbt.data.table import Table
+from hgbt.explain import quadrature, shapley
+from hgbt.explain.importances import gain_shares, split_counts
+from hgbt.explain.shapley import expected_scores, shap_values
+from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.prediction import predict
+
+pytestmark = pytest.mark.kernels
+N_LEVELS = 6
+
+
+def random_tree(rng, n_splits, n_columns, is_chain=False):
+    """Grow any tree. Column 0 is categorical, and a chain takes the columns in turn."""
+    nodes, levels = Nodes.leaves(rng.normal(size=2 * n_splits + 1)), {}
+    nodes.weight[0] = 100
+    for k in range(n_splits):
+        node = 2 * k if is_chain else rng.choice(np.flatnonzero(nodes.left[: 2 * k + 1] == LEAF))
+        nodes.left[node], nodes.missing_left[node] = 2 * k + 1, rng.integers(2)
+        nodes.column[node] = k % n_columns if is_chain else rng.integers(n_columns)
+        nodes.threshold[node] = -1 if is_chain else rng.integers(N_LEVELS)
+        nodes.gain[node] = rng.random()
+        if nodes.column[node] == 0:
+            levels[node] = np.sort(rng.choice(N_LEVELS - 1, rng.integers(3), replace=False))
+            nodes.threshold[node], nodes.n_levels[node] = np.nan, len(levels[node])
+        share = rng.choice([1e-6, 0.02, 0.3, 0.5, 0.98])
+        nodes.weight[2 * k + 1 : 2 * k + 3] = nodes.weight[node] * np.array([share, 1 - share])
+    codes = np.array([code for node in sorted(levels) for code in levels[node]], np.int32)
+    return Forest(np.zeros(1), np.array([0, 2 * n_splits + 1]), nodes, codes)
+
+
+def random_forest(rng, sizes, n_columns, n_outputs=1):
+    forest = random_tree(rng, sizes[0], n_columns)
+    for n_splits in sizes[1:]:
+        forest = forest.followed_by(random_tree(rng, n_splits, n_columns))
+    return replace(forest, baseline=rng.normal(size=n_outputs))
+
+
+def random_rows(rng, n_rows, n_columns):
+    X = rng.integers(N_LEVELS, size=(n_rows, n_columns)).astype(float)
+    return np.where(rng.random(X.shape) < 0.15, np.nan, X)
+
+
+def schema_of(n_columns, *derived):
+    statistics = [Statistic("mean", own, np.empty(0, int), np.empty(0), 0.0) for own in derived]
+    return Schema(n_columns, None, {0: list(range(N_LEVELS))}, {}, (), tuple(statistics))
+
+
+def explain(forest, X, schema=None, n_jobs=1):
+    return shap_values(forest, schema or schema_of(X.shape[1]), Table.of_array(X), n_jobs)[1]
+
+
+def scores_knowing(forest, X, known):
+    """Follow the rows at splits on known columns, and the training weight at the others."""
+    nodes = forest.nodes
+
+    def descend(root, node):
+        if nodes.left[node] == LEAF:
+            return nodes.value[node]
+        left, x = root + nodes.left[node], X[:, nodes.column[node]]
+        levels = forest.levels[forest.level_starts[node] : forest.level_starts[node + 1]]
+        goes_left = (x <= nodes.threshold[node]) | np.isin(x, levels)
+        share = np.where(np.isnan(x), nodes.missing_left[node], goes_left)
+        if nodes.column[node] not in known:
+            share = nodes.weight[left] / nodes.weight[node] if nodes.weight[node] else 0.5
+        return share * descend(root, left) + (1 - share) * descend(root, left + 1)
+
+    scores = np.tile(forest.baseline, (len(X), 1))
+    for tree, root in enumerate(forest.starts[:-1]):
+        scores[:, tree % forest.n_outputs] += descend(root, root)
+    return scores
+
+
+def brute_force(forest, schema, X):
+    players = sorted(set(schema.origins))
+    n = len(players)
+    values = np.zeros((len(X), schema.n_columns, forest.n_outputs))
+    worth = {
+        frozenset(team): scores_knowing(
+            forest, X, [i for i, origin in enumerate(schema.origins) if origin in team]
+        )
+        for size in range(n + 1)
+        for team in combinations(players, size)
+    }
+    for team, without in worth.items():
+        for player in set(players) - team:
+            credit = (worth[team | {player}] - without) / (n * math.comb(n - 1, len(team)))
+            values[:, player] += credit[:, None] / len(player)
+    return values
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_values_equal_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    n_columns, n_outputs = 1 + seed % 6, 1 + seed % 3
+    forest = random_forest(rng, rng.permutation([0, 1, 3, 8, 14, 25]), n_columns, n_outputs)
+    X = random_rows(rng, 21, n_columns)
+    assert_allclose(explain(forest, X), brute_force(forest, schema_of(n_columns), X), atol=1e-12)
+    assert_allclose(expected_scores(forest), scores_knowing(forest, X, [])[0], atol=1e-12)
+
+
+def test_a_path_with_every_player_equals_brute_force():
+    rng = np.random.default_rng(0)
+    for n_columns in (7, 8):
+        forest, X = random_tree(rng, n_columns, n_columns, True), random_rows(rng, 9, n_columns)
+        expected = brute_force(forest, schema_of(n_columns), X)
+        assert_allclose(explain(forest, X), expected, atol=1e-13)
+
+
+def test_statistics_play_for_their_columns_and_a_pair_is_halved():
+    rng = np.random.default_rng(0)
+    schema = schema_of(3, (0,), (0,), (0, 1), (0, 1), (1, 2))
+    forest, X = random_forest(rng, [20, 20, 5], 8), random_rows(rng, 30, 8)
+    assert_allclose(explain(forest, X, schema), brute_force(forest, schema, X), atol=1e-12)
+
+    gains, counts = np.zeros(3), np.zeros(3, int)
+    for node in np.flatnonzero(forest.nodes.left != LEAF):
+        origin = list(schema.origins[forest.nodes.column[node]])
+        gains[origin] += forest.nodes.gain[node] / len(origin)
+        counts[origin] += 1
+    assert_allclose(gain_shares(forest, schema), gains / gains.sum())
+    assert_array_equal(split_counts(forest, schema), counts)
+
+
+def test_branches_of_no_weight():
+    rng = np.random.default_rng(1)
+    forest, X = random_tree(rng, 8, 3, is_chain=True), random_rows(rng, 40, 3)
+    forest.nodes.weight[7], forest.nodes.weight[8:] = forest.nodes.weight[6], 0
+    assert_allclose(explain(forest, X), brute_force(forest, schema_of(3), X), atol=1e-12)
+
+
+@pytest.mark.parametrize(("depth", "n_columns"), [(40, 40), (40, 7), (41, 41), (300, 300)])
+def test_deep_trees_add_up(depth, n_columns):
+    rng = np.random.default_rng(depth)
+    forest = random_tree(rng, depth, n_columns, is_chain=True)
+    X = rng.integers(N_LEVELS, size=(100, n_columns)).astype(float)
+    X[:50, 1:][rng.random((50, n_columns - 1)) < 0.05] = -2  # the others go all the way down
+    X[:, 0] = N_LEVELS - 1
+    scores = predict(forest, Table.of_array(X), None, 1, 1)[0]
+    assert forest.nodes.value[-1] in scores
+    assert_allclose(explain(forest, X).sum(axis=(1, 2)) + expected_scores(forest), scores, 1e-8)
+
+
+def test_threads_blocks_and_batches_change_no_bit(monkeypatch):
+    rng = np.random.default_rng(0)
+    forest, X = random_forest(rng, [30] * 6, 9, 2), random_rows(rng, 701, 9)
+    whole = explain(forest, X)
+    assert_array_equal(explain(forest, X[5:6]), whole[5:6])
+    monkeypatch.setattr(shapley, "THREAD_WORK", 1)
+    assert_array_equal(explain(forest, X, n_jobs=3), whole)
+    monkeypatch.setattr(shapley, "BATCH_WORK", 1)
+    monkeypatch.setattr(quadrature, "MOST_SCRATCH", 1)
+    assert_array_equal(explain(forest, X, n_jobs=3), whole)
