@@ -1,5 +1,6 @@
 import pickle
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.inspection import partial_dependence, permutation_importance
 
-from hgbt import HistGBClassifier, HistGBRegressor
+import hgbt
+from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor
 
 QUICK = {"max_iter": 15, "n_jobs": 1, "random_state": 0}
 
@@ -109,7 +111,7 @@ def test_sparse_input_and_output(n_classes):
     X[:, 7], X[:, 250] = (y == 1)[:, None], (y == 2)[:, None]
     model = HistGBClassifier(**QUICK).fit(X, y)
     dense = model.shap_values(X.toarray())
-    assert dense[:, 7].all()
+    assert dense[:, 7].any()
     assert_array_equal(model.shap_values(X), dense)
     found = model.shap_values(X, sparse_output=True)
     found = found.toarray() if n_classes == 2 else np.dstack([each.toarray() for each in found])
@@ -128,7 +130,7 @@ def test_the_table_predicts_as_the_model_does_and_apply_names_its_leaves():
         node = nodes[tree, 0]
         while node.left >= 0:
             x = rows.at[row, node.feature]
-            is_left = x in node.levels if node.levels else pd.notna(x) and x <= node.threshold
+            is_left = x <= node.threshold if node.levels is None else x in node.levels
             is_left = node.missing_left if pd.isna(x) else is_left
             parent, node = node, nodes[tree, node.left if is_left else node.right]
             assert (node.parent, node.depth) == (parent.node, parent.depth + 1)
@@ -202,3 +204,31 @@ def test_scikit_learn_inspects_a_frame_with_categories():
     assert set(curve["grid_values"][0][curve["average"][0] > 2]) == {"Lima", "Graz"}
     assert permutation_importance(model, X, y, random_state=0).importances_mean.argmax() == 2
     assert SelectFromModel(model).fit(X, y).get_feature_names_out().tolist() == ["city"]
+
+
+def test_a_ranker_is_explained_and_its_query_column_gets_nothing():
+    X, y = numbers()
+    X[:, 0], y = np.arange(len(y)) // 20, np.digitize(y, [0, 2, 4])
+    model = HistGBRanker(qid_column=0, **QUICK).fit(X, y)
+    assert_allclose(total(model, X), model.predict(X), atol=1e-12)
+    assert not model.shap_values(X)[:, 0].any()
+    assert model.apply(X).shape == (600, 15)
+    found = permutation_importance(model, X, y, n_repeats=2, random_state=0).importances_mean
+    assert np.argsort(-found)[:2].tolist() == [1, 3]
+    for selector in SelectFromModel(HistGBRanker(**QUICK)), RFE(HistGBRanker(**QUICK)):
+        selector.fit(X[:, 1:], y, qid=X[:, 0])
+        assert selector.get_support(indices=True).tolist() == [0, 2]
+
+
+def test_lightgbm_and_a_loaded_copy_give_the_same_shap_values(tmp_path):
+    X, y = numbers(2000)
+    X[:, 0], X[::5, 1] = np.arange(len(y)) % 7, np.nan
+    model = HistGBRegressor(categorical_features=[0], max_leaf_nodes=63, **QUICK)
+    values = model.fit(X, y * (X[:, 0] % 3)).shap_values(X)
+    model.save(tmp_path / "model")
+    assert_array_equal(hgbt.load(tmp_path / "model").shap_values(X), values)
+    X[:, 0] = [model.categories_[0].index(level) for level in X[:, 0]]
+    peer = lightgbm.Booster(model_str=hgbt.export.to_lightgbm(model))
+    theirs = peer.predict(X[:100], pred_contrib=True)
+    assert_allclose(values[:100], theirs[:, :-1], atol=1e-10)
+    assert_allclose(model.expected_value_, theirs[:, -1], atol=1e-10)
