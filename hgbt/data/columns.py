@@ -3,16 +3,20 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from narwhals.dependencies import get_pandas
 
 from hgbt.runtime.views import Array
 
 Kind = Literal["number", "time", "duration", "level"]
 Level = str | int | float
 EPOCH = datetime.datetime(1970, 1, 1)
+EXACT_INTEGERS = 2**53  # below which float64 tells them apart
+NUMBER_TYPES = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Column:
             return cls("number", values)
         if values.dtype.kind == "c":
             raise ValueError("Complex data not supported")
+        if values.dtype.kind == "O" and NUMBER_TYPES.issuperset(map(type, values)):
+            floats = values.astype(np.float64)
+            if not (np.abs(floats) >= EXACT_INTEGERS).any():  # or identifiers would merge
+                return cls("number", floats)
         return cls.of_objects(*factorize(values))
 
     @classmethod
@@ -62,6 +70,11 @@ class Column:
 
 def factorize(values: Array) -> tuple[Array, list]:
     """Return a code for each item, and the distinct items."""
+    if values.dtype.kind in "biu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        small = values.astype(np.intp, copy=False)
+        is_used = np.bincount(small) > 0
+        distinct = np.flatnonzero(is_used).astype(values.dtype)
+        return (np.cumsum(is_used) - 1).take(small), distinct.tolist()
     if values.dtype.kind in "biuf":
         distinct = np.unique(values)
         return np.searchsorted(distinct, values), distinct.tolist()
@@ -80,11 +93,17 @@ def is_missing(value: Any) -> bool:
 
 
 def kind_of(value: Any) -> Kind:
-    if isinstance(value, datetime.date | np.datetime64):
+    if type(value) is str:
+        return "level"
+    if isinstance(value, datetime.date | np.datetime64) or _is_period(value):
         return "time"
-    if isinstance(value, datetime.timedelta | np.timedelta64):
+    if isinstance(value, datetime.timedelta | np.timedelta64 | datetime.time):
         return "duration"
     return "number" if isinstance(value, numbers.Real | decimal.Decimal | np.bool_) else "level"
+
+
+def _is_period(value: Any) -> bool:
+    return (pandas := get_pandas()) is not None and isinstance(value, pandas.Period)
 
 
 def to_number(value: Any) -> float:
@@ -92,6 +111,10 @@ def to_number(value: Any) -> float:
         return np.nan
     if isinstance(value, np.datetime64 | np.timedelta64):
         return float(Column.of_array(np.array([value])).values[0])
+    if _is_period(value):
+        value = value.start_time
+    elif isinstance(value, datetime.time):
+        value = datetime.datetime.combine(EPOCH, value)
     if isinstance(value, datetime.datetime):
         value = value.replace(tzinfo=None) - (value.utcoffset() or datetime.timedelta()) - EPOCH
     elif isinstance(value, datetime.date):
@@ -110,3 +133,26 @@ def to_level(value: Any) -> Level | None:
     if isinstance(value, numbers.Integral | np.bool_) and kind_of(value) == "number":
         return int(value)
     return str(value) if kind_of(value) == "level" else to_number(value)
+
+
+def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collection) -> list | None:
+    """Turn a row of Python values into numbers and codes, or give up where one needs a check."""
+    encoded = list(row)
+    for index in ignored:
+        encoded[index] = None
+    for index, known in codes.items():
+        value = encoded[index]
+        if not isinstance(value, Hashable):
+            return None
+        level = value if type(value) is str else to_level(value)
+        encoded[index] = code = known.get(level)
+        is_unseen = code is None and level is not None
+        if is_unseen and isinstance(level, str) != isinstance(next(iter(known), level), str):
+            return None
+    if not NUMBER_TYPES.issuperset(map(type, encoded)):
+        for index, value in enumerate(encoded):
+            if type(value) not in NUMBER_TYPES:
+                if not isinstance(value, Hashable) or not is_missing(value):
+                    return None
+                encoded[index] = None
+    return encoded

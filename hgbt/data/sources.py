@@ -1,13 +1,16 @@
 """Opens X, whatever holds it, without copying it."""
 
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from hgbt.data.columns import Column
+from hgbt.data.columns import Column, encode_cells
+from hgbt.data.frames import Frame, open_frame
 from hgbt.data.table import MAX_ROWS, Table
 from hgbt.runtime.views import Array
 
@@ -31,13 +34,39 @@ class Source:
         if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
             raise ValueError(f"X has shape {shape}; the limit is ({MAX_ROWS:,}, {MAX_COLUMNS:,}).")
 
-    def table(self) -> Table | None:
-        """Return all columns at once, if they are known to be numbers."""
-        return Table.of_array(self.data) if self.data.dtype.kind in "biuf" else None
+    @property
+    def irregular(self) -> Sequence[int]:
+        """The columns that are not plain numbers, which only `column` can read."""
+        return () if self.data.dtype.kind in "biuf" else range(self.n_columns)
 
-    def numbers(self) -> Array | None:
-        """Return a dense array of all columns, if they are known to be numbers. For a few rows."""
-        return self.data if self.data.dtype.kind in "biuf" else None
+    def numeric_table(self) -> Table:
+        """Return all columns at once, with missing values in place of the `irregular` ones."""
+        if self.irregular:
+            return Table.of_nothing(self.n_rows, self.n_columns)
+        return Table.of_array(self.data)
+
+    def table(self) -> Table | None:
+        return None if self.irregular else self.numeric_table()
+
+    def numbers(
+        self, codes: Mapping[int, Mapping] | None = None, ignored: Collection[int] = ()
+    ) -> Array | None:
+        """Return a few rows as a dense array, with each categorical's levels turned by `codes`.
+
+        This is a short cut, which returns None where a value needs `column` to judge it.
+        """
+        cells = self._cells(are_numbers=not codes)
+        if isinstance(cells, np.ndarray):
+            if cells.dtype.kind in "biuf" and not codes:
+                return cells
+            if cells.dtype.kind in "cmM":  # times, which `tolist` may pass off as integers
+                return None
+            cells = cells.tolist()
+        rows = [encode_cells(row, codes or {}, ignored) for row in cells]
+        return None if None in rows else np.array(rows, np.float64)
+
+    def _cells(self, are_numbers: bool) -> Array | list:
+        return self.data
 
     def column(self, index: int) -> Column:
         return Column.of_array(self.data[:, index])
@@ -54,85 +83,74 @@ class SparseSource(Source):
     def __init__(self, matrix: Any) -> None:
         if matrix.ndim == 2:
             super().__init__(matrix)  # which refuses a shape past the limits before any conversion
-        self.data = check_array(matrix, accept_sparse=["csr", "csc"], ensure_all_finite=False)
+        if matrix.ndim != 2 or matrix.format not in ("csr", "csc") or self.irregular:
+            self.data = check_array(matrix, accept_sparse=["csr", "csc"], ensure_all_finite=False)
 
-    def table(self) -> Table:
-        matrix = sparse.csc_array(self.data)
-        if not matrix.has_canonical_format or not matrix.data.all():
-            matrix = matrix.copy()  # its arrays may be the caller's
-            matrix.sum_duplicates()
-            matrix.eliminate_zeros()
-        return Table.of_sparse(matrix.astype(np.float64, copy=False))
+    def numeric_table(self) -> Table:
+        matrix = type(self.data)(self.data)
+        matrix.check_format()  # nothing after this checks that its indices are within its shape
+        return _sparse_table(sparse.csc_array(matrix))
 
-    def numbers(self) -> Array:
+    def _cells(self, are_numbers: bool) -> Array:
         return self.data.toarray()
 
     def column(self, index: int) -> Column:
         return Column.of_array(self.data[:, [index]].toarray().ravel())
 
 
-class FrameSource(Source):
-    """A pandas, polars or Arrow table, or any other that narwhals knows."""
+def _sparse_table(matrix: sparse.csc_array) -> Table:
+    if not matrix.has_canonical_format or not matrix.data.all():
+        matrix = matrix.copy()  # its arrays may be the caller's
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return Table.of_sparse(matrix.astype(np.float64, copy=False))
 
+
+class FrameSource(Source):
     infers_categories = True
 
-    def __init__(self, frame: nw.DataFrame) -> None:
-        super().__init__(frame)
-        self.names = list(frame.columns)
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame.native)
+        self._frame, self.names = frame, frame.names
+        if len(set(frame.names)) < len(frame.names):
+            repeated = [name for name, count in Counter(frame.names).items() if count > 1]
+            raise ValueError(f"X has more than one column named {repeated[0]!r}.")
 
-    def table(self) -> None:
-        return None
+    @cached_property
+    def irregular(self) -> Sequence[int]:
+        return [index for index, is_plain in enumerate(self._frame.is_plain) if not is_plain]
 
-    def numbers(self) -> None:
-        return None
+    def numeric_table(self) -> Table:
+        columns = self._frame.plain_columns()
+        if isinstance(columns, np.ndarray):
+            return Table.of_array(columns)
+        if (matrix := self._frame.sparse_columns()) is None:
+            return Table.of_nothing(self.n_rows, self.n_columns).with_columns(columns)
+        missing = dict.fromkeys(self.irregular, np.broadcast_to(np.nan, self.n_rows))
+        return _sparse_table(matrix).with_columns({**missing, **columns})
+
+    def _cells(self, are_numbers: bool) -> Array | list:
+        return self._frame.cells(are_numbers)
 
     def column(self, index: int) -> Column:
-        assert self.names is not None
-        series = self.data.get_column(self.names[index])
-        dtype = series.dtype
-        if dtype in (nw.String, nw.Categorical, nw.Enum):
-            return Column("level", *_factorize(series))
-        if dtype.is_nested() or dtype == nw.Time:
-            raise TypeError(f"values of type {dtype} are neither numbers nor categories")
-        if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
-            series = series.cast(nw.Float64)
-        return Column.of_array(np.asarray(series.to_numpy()))
+        return self._frame.column(index)
 
     def take(self, rows: Array) -> Any:
-        return self.data[rows].to_native()
-
-
-def _factorize(series: nw.Series) -> tuple[Array, list]:
-    """Number the distinct values, which narwhals has no call for."""
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
-        is_coded = hasattr(native, "cat")
-        codes, distinct = (
-            (native.array.codes, native.array.categories) if is_coded else native.array.factorize()
-        )
-        return codes, distinct.tolist()
-    if series.implementation.is_pyarrow():
-        coded = native.combine_chunks().dictionary_encode()
-        return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
-    strings = series.cast(nw.String)
-    distinct = strings.drop_nulls().unique().to_list()
-    return strings.cast(nw.Enum(distinct)).to_native().to_physical().cast(int).fill_null(
-        -1
-    ).to_numpy(), distinct
+        return self._frame.common[rows].to_native()
 
 
 def open_source(X: Any) -> Source:
-    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c":
-        return Source(X)
+    if isinstance(X, np.ma.MaskedArray):
+        data = X.data if X.dtype.kind in "biuf" else X.data.astype(object)
+        X = np.where(np.ma.getmaskarray(X), np.nan, data)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind != "c":
+        return Source(np.asarray(X))
     if sparse.issparse(X):
         return SparseSource(X)
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame; collect it first.")
-    if isinstance(frame, nw.DataFrame):
+    if not isinstance(X, list | tuple) and (frame := open_frame(X)):
         return FrameSource(frame)
-    array = check_array(X, dtype=None, ensure_all_finite=False)
+    array = np.asarray(X) if isinstance(X, list | tuple) else None
+    if array is None or array.ndim != 2 or array.dtype.kind == "c":
+        array = check_array(X, dtype=None, ensure_all_finite=False)
     # NumPy turns a list's numbers into strings if there is one string among them.
-    return Source(np.array(X, object) if array.dtype.kind == "U" else array)
+    return Source(np.array(X, object) if array.dtype.kind in "SU" else array)

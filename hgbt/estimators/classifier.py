@@ -89,6 +89,13 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
         return by_row(self._link.apply(scores))
 
     def _check_target(self, y: Any, name: str) -> Array:
+        if np.ma.is_masked(y):
+            raise ValueError(f"Input {name} has masked labels, which are missing.")
+        if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U":
+            # NumPy would make the class "nan" of a missing label among strings.
+            _check_labels(factorize(np.array(y, object).ravel())[1])
+        elif hasattr(y, "__array__"):
+            y = np.asarray(y)  # scikit-learn would turn nullable integers and booleans into floats
         return column_or_1d(y, warn=True, input_name=name)
 
     def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:

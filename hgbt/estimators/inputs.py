@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from hgbt.data.columns import is_missing
 from hgbt.data.schema import Schema, naming, string_names
 from hgbt.data.sources import Source
 from hgbt.runtime.views import Array
@@ -15,9 +17,8 @@ def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
     names = string_names(source)
     if names == schema.names and source.n_columns == schema.n_columns:
         return
-    native = source.data if source.names is None else source.data.to_native()
     try:
-        validate_data(estimator, native, reset=False, skip_check_array=True)
+        validate_data(estimator, source.data, reset=False, skip_check_array=True)
     except ValueError as error:
         if not names or not schema.names or sorted(names) != sorted(schema.names):
             raise
@@ -29,6 +30,10 @@ def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
 def finite_numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
+        if sparse.issparse(values):
+            raise TypeError("a sparse matrix is not supported, so make it dense")
+        if array.dtype.kind == "O" and any(map(is_missing, array.flat)):
+            raise ValueError("it contains NaN or another missing value")
         if array.dtype.kind in "cmM":
             raise TypeError(f"{array.dtype} is not supported")
         if np.ma.is_masked(values):
