@@ -68,7 +68,7 @@ if __name__ == "__main__":
     tables = ["generated", "higgs_sample", "adult", "sms_spam_bow"]
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--leaves", nargs="+", type=int, default=[31, 255])
-    parser.add_argument("--rows", nargs="+", type=int, default=[1, 500])
+    parser.add_argument("--rows", nargs="+", type=int, default=[500])
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
