@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from hgbt.data.bin_mapper import BinMapper, BinSettings
-from hgbt.data.bundling import BYTE_CODES, UNBUNDLED, find_bundles
-from hgbt.data.edges import Edges
-from hgbt.data.table import TILE, Table
+from hgbt.data.bundling import BYTE_CODES, FIRST_CODE, UNBUNDLED, find_bundles
+from hgbt.data.edges import Edges, narrow
+from hgbt.data.table import TILE, Table, count_below
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
@@ -23,6 +23,7 @@ FEATURE = np.dtype(
     [
         ("n_bins", np.int32),  # of values; bin n_bins is for missing ones
         ("n_codes", np.int32),  # bins that training rows can have, rounded up to an even number
+        ("has_missing", np.int32),
         ("n_levels", np.int32),  # bins that are one level each; -1 for a numeric feature
         ("default_bin", np.int32),  # zero's, if rows in it are not stored
         ("store", np.int32),
@@ -49,7 +50,7 @@ class BinnedColumns(Struct):
         self.features = features = np.zeros(len(mapper.columns), FEATURE)
         features["n_bins"], features["n_levels"] = mapper.n_bins, mapper.n_levels
         features["n_codes"] = (mapper.n_bins + mapper.has_missing + 1) & ~1
-        features["default_bin"] = NO_DEFAULT
+        features["default_bin"], features["has_missing"] = NO_DEFAULT, mapper.has_missing
         is_wide = features["n_codes"] > BYTE_CODES
         features["store"] = np.where(mapper.is_sparse, ENTRIES, np.where(is_wide, WORDS, BYTES))
         sizes = [self._number(store) for store in (BYTES, WORDS, ENTRIES)]
@@ -74,6 +75,7 @@ class BinnedColumns(Struct):
             job.features = np.flatnonzero(self.features["store"] == ENTRIES)
             job.n_tasks, job.edges, job.values = len(job.features), edges, nonzeros.data
             job.records, job.starts, job.bins = self.features, self.starts, self.entry_bins
+            job.scratch = np.empty((team.size, TILE), np.int64)
             team.do(job)
 
     def bundle(self, settings: BinSettings) -> list[Array]:
@@ -89,7 +91,7 @@ class BinnedColumns(Struct):
         shared = np.zeros((len(bundles), self.n_rows), np.uint8)
         for number, members in enumerate(bundles):
             records = self.features[members]
-            records["first_code"] = 1 + np.cumsum(records["n_codes"]) - records["n_codes"]
+            records["first_code"] = FIRST_CODE + np.cumsum(records["n_codes"]) - records["n_codes"]
             for place, first_code in records[["place", "first_code"]].tolist():
                 entries = slice(self.starts[place], self.starts[place + 1])
                 shared[number, self.entry_rows[entries]] = self.entry_bins[entries] + first_code
@@ -112,6 +114,7 @@ class _DenseBinning(Job):
     edges: Edges
     features: Array
     tiles: Array
+    bins: Array
 
     def __init__(self, binned: BinnedColumns, table: Table, mapper: BinMapper, team: Team) -> None:
         self.n_tasks = -(-table.n_rows // TILE)
@@ -122,24 +125,22 @@ class _DenseBinning(Job):
             mapper.edges,
         )
         self.features = np.flatnonzero(~mapper.is_sparse)
-        self.tiles = np.empty((team.size, TILE))
+        self.tiles, self.bins = np.empty((team.size, TILE)), np.empty((team.size, TILE), np.int64)
 
     @kernel
     def run(self, task: int, thread: int) -> None:
         binned, begin = self.binned, task * TILE
         tile = self.tiles[thread][: smaller(TILE, binned.n_rows - begin)]
+        bins = self.bins[thread][: len(tile)]
         for i in range(len(self.features)):
             feature = self.features[i]
             record = binned.features[feature]
             self.table.read(self.columns[feature], begin, tile)
+            self.edges.find_bins(feature, tile, record.n_bins, bins)
             if record.store == BYTES:
-                self.edges.find_bins(
-                    feature, tile, record.n_bins, binned.bytes[record.place][begin:]
-                )
+                narrow(bins, 0, binned.bytes[record.place][begin:])
             else:
-                self.edges.find_bins(
-                    feature, tile, record.n_bins, binned.words[record.place][begin:]
-                )
+                narrow(bins, 0, binned.words[record.place][begin:])
 
 
 class _SparseBinning(Job):
@@ -149,10 +150,16 @@ class _SparseBinning(Job):
     starts: Array
     values: Array
     bins: Array
+    scratch: Array
 
     @kernel
     def run(self, task: int, thread: int) -> None:
         feature, start, end = self.features[task], self.starts[task], self.starts[task + 1]
         record = self.records[feature]
-        record.default_bin = self.edges.find_bin(feature, 0.0)
-        self.edges.find_bins(feature, self.values[start:end], record.n_bins, self.bins[start:end])
+        record.default_bin = count_below(self.edges.edges_of(feature), 0.0)
+        for begin in range(start, end, TILE):
+            bins = self.scratch[thread][: smaller(TILE, end - begin)]
+            self.edges.find_bins(
+                feature, self.values[begin : begin + len(bins)], record.n_bins, bins
+            )
+            narrow(bins, 0, self.bins[begin:])

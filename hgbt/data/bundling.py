@@ -2,9 +2,9 @@
 
 Each member of a bundle has its own range of codes, and code 0 says that all are at their default:
 
-    feature a, 2 bins    1 0 0 0 1         a's codes are 1 and 2
-    feature b, 3 bins    0 0 2 1 0         b's codes are 3, 4 and 5
-    bundle               2 0 5 4 2
+    feature a, 2 bins    1 0 0 0 1         a's codes are 2 and 3
+    feature b, 3 bins    0 0 2 1 0         b's codes are 4, 5 and 6
+    bundle               3 0 6 5 3
 
 This is greedy graph colouring, but the graph is never built. A feature is tried on a bounded number
 of bundles, against a bitset of the rows that each has taken.
@@ -17,6 +17,7 @@ from hgbt.runtime.structs import Struct
 from hgbt.runtime.views import Array
 
 BYTE_CODES = 256
+FIRST_CODE = 2  # even, since histograms are summed up two cells at a time
 MAX_TRIED = 64  # bundles open at a time, so that one word per row says which have taken it
 ENTRIES_PER_BYTE = 0.25  # a byte per row costs as much to add up as this many sparse entries
 FREE_BYTES = 8  # and walking a row's sparse entries, however few, as much as this many bytes
@@ -72,7 +73,7 @@ class _Colouring(Struct):
                 if n_bundles >= MAX_TRIED:
                     self.close(place, feature)
                 bundle = self.open_bundles[place]
-                bundle[NUMBER], bundle[FREE_CODES] = n_bundles, BYTE_CODES - 1
+                bundle[NUMBER], bundle[FREE_CODES] = n_bundles, BYTE_CODES - FIRST_CODE
                 bundle[CONFLICTS], bundle[FIRST_MEMBER] = 0, feature
                 n_bundles += 1
             bundle = self.open_bundles[place]

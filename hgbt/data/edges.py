@@ -9,13 +9,14 @@ import sys
 import numpy as np
 
 from hgbt.data.table import count_below
-from hgbt.runtime.compiler import kernel
+from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.structs import Struct
+from hgbt.runtime.sums import to_fixed
 from hgbt.runtime.vectors import count_true, larger, load, smaller, where
 from hgbt.runtime.views import Array
 
-FAN = 16  # edges compared at once
-FEW = 4
+FEW = 4  # edges that one instruction compares
+SQUARES = 2
 HUGE = sys.float_info.max
 SLACK = 1 + 1e-9  # keeps the rounding of weights from deciding an exact tie
 
@@ -95,51 +96,107 @@ def _between(low: float, high: float) -> float:
 
 
 class Edges(Struct):
-    """The edges of many features, laid out for quick search."""
+    """The edges of many features, laid out for quick search.
+
+    An even grid over a feature's range tells how many edges lie in earlier squares than a value's.
+    Few share its square, and those are compared with it.
+    """
 
     counts: Array
     starts: Array
-    values: Array  # each feature's edges, then infinities up to a multiple of FAN
-    coarse: Array  # (n_features, FAN): every FAN-th edge
+    values: Array  # each feature's edges, then FEW infinities
+    grid: Array  # SQUARES for each of the values
+    origins: Array
+    scales: Array  # squares per unit
+    first_steps: Array  # of the binary search that leaves at most FEW edges
 
     def __init__(self, edges: Array, counts: Array) -> None:
         """Take all features' edges end to end, and the number that each has."""
         self.counts = np.asarray(counts, np.int64)
-        ends = np.cumsum((self.counts // FAN + 1) * FAN)
-        self.starts = np.append(0, ends)
+        self.starts = np.append(0, np.cumsum(self.counts + FEW))
         self.values = np.full(self.starts[-1], np.inf)
-        shifts = self.starts[:-1] - (np.cumsum(self.counts) - self.counts)
-        self.values[np.arange(len(edges)) + np.repeat(shifts, self.counts)] = edges
-        places = self.starts[:-1, None] + np.arange(FAN - 1, FAN * FAN, FAN)
-        self.coarse = self.values[np.minimum(places, ends[:, None] - 1)]
+        self.values[
+            np.arange(len(edges)) + np.repeat(FEW * np.arange(len(counts)), self.counts)
+        ] = edges
+        self.grid = np.zeros(SQUARES * len(self.values), np.uint16)
+        self.origins, self.scales = np.zeros((2, len(counts)))
+        self.first_steps = np.zeros(len(counts), np.int64)
+        self.draw_grids()
 
     @kernel
-    def find_bin(self, feature: int, value: float) -> int:
-        return count_below(self.values[self.starts[feature] : self.starts[feature + 1]], value)
+    def draw_grids(self) -> None:
+        for feature in range(len(self.counts)):
+            edges, grid = self.edges_of(feature)[: self.counts[feature]], self.grid_of(feature)
+            if len(edges) <= FEW:
+                continue
+            origin = self.origins[feature] = larger(edges[1], -HUGE / 4)
+            width = smaller(edges[len(edges) - 2], HUGE / 4) - origin
+            scale = self.scales[feature] = (len(grid) - 4) / larger(width, 1e-300)
+            n_before = crowd = 0
+            for square in range(len(grid)):
+                grid[square] = n_before
+                while (
+                    n_before < len(edges)
+                    and _square(edges[n_before], origin, scale, len(grid)) == square
+                ):
+                    n_before += 1
+                crowd = larger(crowd, n_before - grid[square])
+            step = FEW // 2
+            while 2 * step < crowd:
+                step *= 2
+            self.first_steps[feature] = step
 
     @kernel
-    def find_bins(self, feature: int, values: Array, missing_bin: int, bins: Array) -> None:
-        n_edges, start = self.counts[feature], self.starts[feature]
-        edges = self.values[start : self.starts[feature + 1]]
+    def edges_of(self, feature: int) -> Array:
+        return self.values[self.starts[feature] : self.starts[feature + 1]]
+
+    @kernel
+    def grid_of(self, feature: int) -> Array:
+        return self.grid[SQUARES * self.starts[feature] : SQUARES * self.starts[feature + 1]]
+
+    @outlined
+    def find_bins(self, feature: int, values: Array, missing_bin: int, bins: Array) -> int:
+        """Write each value's bin to `bins`, which are int64, and count the missing values."""
+        edges, n_edges, n_missing = self.edges_of(feature), self.counts[feature], 0
         if n_edges <= FEW:
             a, b, c, d = edges[0], edges[1], edges[2], edges[3]
             for i in range(len(values)):
                 value = values[i]
                 found = int(a < value) + int(b < value) + int(c < value) + int(d < value)
                 bins[i] = where(value == value, found, missing_bin)
-        elif n_edges < FAN:
-            fine = load(edges, 0, FAN)
+                n_missing += value != value
+            return n_missing
+        grid, origin, scale = self.grid_of(feature), self.origins[feature], self.scales[feature]
+        for i in range(len(values)):
+            bins[i] = _square(values[i], origin, scale, len(grid))
+            n_missing += values[i] != values[i]
+        step = self.first_steps[feature]
+        if step < FEW:
             for i in range(len(values)):
-                value = values[i]
-                bins[i] = where(value == value, count_true(fine < value), missing_bin)
-        elif n_edges < FAN * FAN:
-            coarse = load(self.coarse[feature], 0, FAN)
-            for i in range(len(values)):
-                value = values[i]
-                found = FAN * count_true(coarse < value)
-                found += count_true(load(edges, found, FAN) < value)
-                bins[i] = where(value == value, found, missing_bin)
+                found = grid[bins[i]]
+                bins[i] = found + count_true(load(edges, found, FEW) < values[i])
         else:
             for i in range(len(values)):
-                value = values[i]
-                bins[i] = where(value == value, self.find_bin(feature, value), missing_bin)
+                bins[i] = grid[bins[i]]
+            while step >= FEW:
+                for i in range(len(values)):
+                    bins[i] += step * (edges[smaller(bins[i] + step - 1, n_edges)] < values[i])
+                step >>= 1
+            for i in range(len(values)):
+                bins[i] += count_true(load(edges, bins[i], FEW) < values[i])
+        for i in range(len(values) if n_missing else 0):
+            bins[i] = where(values[i] == values[i], bins[i], missing_bin)
+        return n_missing
+
+
+@inline
+def _square(value: float, origin: float, scale: float, n_squares: int) -> int:
+    """Place a value on the grid. Rounding does no harm, since it never reverses two values."""
+    return to_fixed(smaller(larger((value - origin) * scale + 1.0, 0.0), n_squares - 1.0))
+
+
+@outlined
+def narrow(bins: Array, shift: int, codes: Array) -> None:
+    """Store bins, plus a shift, as smaller integers."""
+    for i in range(len(bins)):
+        codes[i] = bins[i] + shift

@@ -1,7 +1,8 @@
 """The training rows' bin numbers, stored by row so that histograms fill quickly.
 
-A histogram is one flat run of cells, with a stretch for each feature. The features are divided into
-groups, each of which one thread fills and searches while its cells are in cache.
+A histogram is one flat run of cells, with some for each feature. It is divided into *groups*, each of
+which one thread fills and searches while it is in cache. The search takes a *stretch* at a time:
+one column's cells, or a few hundred of the sparse entries' cells.
 
 Byte columns are packed up to eight to a *lane*, one 64-bit word per row, whose cells fit the first
 level of cache. A *block* keeps up to four lanes of a row side by side, in half a cache line.
@@ -21,14 +22,15 @@ from hgbt.runtime.views import Array, aligned_empty, flat, reinterpret
 
 LANE_BYTES, BLOCK_LANES = 8, 4
 LINE_CELLS = 4  # per cache line
+STRETCH_CELLS = 256
 CHUNK = 1024
 GROUP = np.dtype(
     [
         ("store", np.int64),
         ("begin", np.int64),  # lanes, columns of words or matrices of entries, as the store has it
         ("end", np.int64),
-        ("first_member", np.int64),
-        ("end_member", np.int64),
+        ("first_stretch", np.int64),
+        ("end_stretch", np.int64),
         ("first_cell", np.int64),
         ("end_cell", np.int64),
     ]
@@ -37,8 +39,13 @@ GROUP = np.dtype(
 
 class Layout(Struct):
     binned: BinnedColumns
-    first_cells: Array  # where each feature's stretch of the histogram begins
-    members: Array  # the features, in the order of their stretches
+    first_cells: Array  # per feature
+    carries: Array  # per pair of cells: 0 if it begins a feature or a column, else -1
+    owners: Array  # per pair of cells: its feature if that is screened, else -1
+    stretch_cells: Array  # where each stretch begins
+    stretch_members: Array  # where its features begin in `members`
+    is_screened: Array  # per stretch: whether it has features that are searched only on a promise
+    members: Array  # the features that are not screened, in the order of their cells
     groups: Array
     blocks: Array  # like groups, but as large as can be filled in one pass over the rows
     lanes: Array  # (n_blocks, n_rows, lanes per block)
@@ -53,7 +60,6 @@ class Layout(Struct):
         n_bytes, n_words = len(binned.bytes), len(binned.words)
         first_column = np.array([0, n_bytes, n_bytes + n_words])
         columns = first_column[features["store"]] + features["place"]
-        self.members = np.lexsort((features["first_code"], columns))
         sizes = np.zeros(n_bytes + n_words + len(binned.starts) - 1, np.int64)
         np.maximum.at(sizes, columns, features["first_code"] + features["n_codes"])
         # Whole lines keep threads apart. An odd number spreads columns over the cache's sets.
@@ -62,7 +68,7 @@ class Layout(Struct):
         self.column_cells = np.append(0, np.cumsum(sizes))
         self.first_cells = self.column_cells[columns] + features["first_code"]
         self.n_cells = int(self.column_cells[-1]) + LINE_CELLS  # the search reads whole vectors
-        self._member_starts = np.searchsorted(columns[self.members], np.arange(len(sizes) + 1))
+        self._find_stretches(n_bytes + n_words)
 
         lane_groups, lane_blocks = self._pack_lanes(team, n_sharers)
         others = [
@@ -74,8 +80,30 @@ class Layout(Struct):
         self.updates_per_row = n_bytes + n_words + len(self.entry_cells) / max(1, binned.n_rows)
 
     def _group(self, store: int, begin: int, end: int, first_column: int, end_column: int) -> tuple:
-        bounds = [first_column, end_column]
-        return store, begin, end, *self._member_starts[bounds], *self.column_cells[bounds]
+        cells = self.column_cells[[first_column, end_column]]
+        return store, begin, end, *self.stretch_cells.searchsorted(cells), *cells
+
+    def _find_stretches(self, n_dense: int) -> None:
+        features, cells = self.binned.features, self.column_cells
+        self.carries = np.full(cells[-1] // 2, -1, np.int8)
+        self.carries[self.first_cells // 2] = self.carries[cells[:-1] // 2] = 0
+        begins_stretch = np.ones(len(cells), bool)
+        begins_stretch[n_dense + 1 : -1] = np.diff(cells[n_dense:-1] // STRETCH_CELLS)
+        self._stretch_columns = np.flatnonzero(begins_stretch)
+        self.stretch_cells = cells[begins_stretch]
+        # A screen sees a feature's cells only, so it cannot try the missing values on the left.
+        is_plain = (features["default_bin"] == 0) & (features["has_missing"] == 0)
+        screened, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
+        self.members = others[np.argsort(self.first_cells[others])]
+        self.stretch_members = self.first_cells[self.members].searchsorted(self.stretch_cells)
+        n_pairs = features["n_codes"][screened] // 2
+        shifts = self.first_cells[screened] // 2 - (np.cumsum(n_pairs) - n_pairs)
+        self.owners = np.full(len(self.carries), -1, np.int32)
+        self.owners[np.arange(n_pairs.sum()) + shifts.repeat(n_pairs)] = screened.repeat(n_pairs)
+        self.is_screened = np.zeros(len(self.stretch_cells), np.uint8)
+        self.is_screened[
+            self.stretch_cells.searchsorted(self.first_cells[screened], "right") - 1
+        ] = 1
 
     def _pack_lanes(self, team: Team, n_sharers: int) -> tuple[list, list]:
         n_bytes, n_rows = self.binned.bytes.shape
@@ -105,8 +133,10 @@ class Layout(Struct):
         """Split the sparse features into a matrix for each thread, of about equal work."""
         binned = self.binned
         cells = self.column_cells[first_column:]
-        work = cells - cells[0] + binned.starts / 16
-        cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_sharers + 1))).tolist()
+        places = self._stretch_columns[self._stretch_columns >= first_column] - first_column
+        work = (cells - cells[0] + binned.starts / 16)[places]
+        shares = work.searchsorted(work[-1] * (np.arange(n_sharers + 1) / n_sharers))
+        cuts = sorted(set(places[shares].tolist()))
         self.row_starts = np.empty((len(cuts) - 1, binned.n_rows + 1), np.int64)
         self.entry_cells = np.empty(len(binned.entry_bins), np.uint32)
         groups = []

@@ -4,8 +4,9 @@ A *slot* is one byte per row, derived from one column. For a numeric column it i
 forest's own thresholds below the value, or 255 for a missing one; a column with more thresholds
 than a byte can count has several slots. For a categorical it holds the outcomes of eight splits.
 
-A *step* is a split. It sends a row right if `(code & mask) + shift > limit`, in signed bytes. The
-shift recentres the codes, and a shift of one more wraps "missing" from the top to the bottom.
+A *step* is a split. It sends a row right if `(code & mask) + shift > limit`, in signed bytes, so
+numeric codes start from -128. A shift of one wraps "missing" from the top to the bottom. Where no
+value is missing and no column categorical, `code > plain_limit` says the same.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from hgbt.model.forest import LEAF, Forest
 from hgbt.runtime.structs import Struct
 from hgbt.runtime.views import Array
 
-MISSING = 255
+MISSING, LOWEST = 255, -128
 SLOT_THRESHOLDS, SLOT_SPLITS = 254, 8
 REPLAYED_STEPS = 255  # a byte numbers the leaves that these make; rows walk any later steps
 STEP = np.dtype(
@@ -24,8 +25,11 @@ STEP = np.dtype(
         ("mask", np.int8),
         ("shift", np.int8),
         ("limit", np.int8),
-        ("leaf", np.uint8),  # the leaf that step k divides; rows that go right join leaf k + 1
-    ]
+        ("plain_limit", np.int8),
+        ("leaf", np.uint8),  # that the step divides
+        ("new_leaf", np.uint8),  # k + 1 for step k: where the rows that go right move to
+    ],
+    align=True,
 )
 
 
@@ -70,7 +74,7 @@ class Program(Struct):
         while not np.array_equal(origin, further := origin[origin]):
             origin = further
         numbers = (origin - roots) // 2
-        self.steps["leaf"] = numbers[split_nodes]
+        self.steps["leaf"], self.steps["new_leaf"] = numbers[split_nodes], numbers[lefts + 1]
         places = self.step_starts[trees] + trees + numbers
         is_leaf = step_of < 0
         self.leaf_values = np.empty(np.count_nonzero(is_leaf))
@@ -95,7 +99,8 @@ class Program(Struct):
         self.numeric_columns = columns[ranks == 0].astype(np.int64)
         self.edges = Edges(thresholds[is_new], np.bincount(slots))
         wrap = forest.nodes.missing_left[splits[order]].astype(np.int64)
-        self._set_steps(steps, slots[distinct], -1, wrap - 128, ranks[distinct] + wrap - 128)
+        self._set_steps(steps, slots[distinct], -1, wrap, ranks[distinct] + wrap + LOWEST)
+        self.steps["plain_limit"][steps] = ranks[distinct] + LOWEST
 
     def _compile_levels(self, forest: Forest, steps: Array, splits: Array) -> None:
         nodes, level_starts = forest.nodes, forest.level_starts
@@ -111,7 +116,9 @@ class Program(Struct):
             goes_left = np.zeros((slots[-1] + 1, codes.max(initial=-1) + 3), np.uint8)
             np.add.at(goes_left, (np.repeat(slots, counts), codes), np.repeat(masks, counts))
             np.add.at(goes_left[:, -1], slots, masks * nodes.missing_left[own])
-            self._set_steps(steps[is_own], slot_starts[-1] + slots, masks.view(np.int8), -128, -128)
+            self._set_steps(
+                steps[is_own], slot_starts[-1] + slots, masks.view(np.int8), LOWEST, LOWEST
+            )
             slot_starts.append(slot_starts[-1] + len(goes_left))
             tables.append(~goes_left.ravel())
         self.slot_starts = np.array(slot_starts)

@@ -7,16 +7,19 @@ Each row holds the number of its leaf in one byte, so a step moves a vector's wo
     leaves   3 1 0 2 1 3
 """
 
+from typing import Any
+
 import numpy as np
 
+from hgbt.data.edges import narrow
 from hgbt.data.table import TILE, Table
-from hgbt.model.program import MISSING, REPLAYED_STEPS, Program
-from hgbt.runtime.compiler import inline, kernel
+from hgbt.model.program import LOWEST, MISSING, REPLAYED_STEPS, Program
+from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.structs import Job
 from hgbt.runtime.vectors import load, smaller, store, vector_of, where
 from hgbt.runtime.views import Array, aligned_empty, flat, reinterpret
 
-WIDTH = 128  # rows whose leaves stay in registers
+QUARTER = TILE // 4
 
 
 class Replay(Job):
@@ -32,6 +35,7 @@ class Replay(Job):
     end_tree: int
     keeps_codes: int
     codes: Array  # (n_blocks or n_threads, n_slots, TILE)
+    n_missing: Array  # per block
     values: Array  # per thread
     numbers: Array  # per thread: (3, TILE)
     leaves: Array  # per thread
@@ -54,8 +58,9 @@ class Replay(Job):
         self.first_tree = self.end_tree = 0
         n_blocks = self.n_tasks if keeps_codes else n_threads
         self.codes = aligned_empty((n_blocks, program.n_slots, TILE), np.uint8)
+        self.n_missing = np.empty(self.n_tasks, np.int64)
         self.values = aligned_empty((n_threads, TILE), np.float64)
-        self.numbers = aligned_empty((n_threads, 3, TILE), np.int32)
+        self.numbers = aligned_empty((n_threads, 3, TILE))
         self.leaves = aligned_empty((n_threads, TILE), np.uint8)
 
     @kernel
@@ -64,13 +69,14 @@ class Replay(Job):
         n_rows = smaller(TILE, self.table.n_rows - begin)
         slots = self.codes[task if self.keeps_codes else thread]
         if self.first_tree == 0:
-            self.encode(begin, self.values[thread][:n_rows], slots, self.numbers[thread, 0])
+            values, numbers = self.values[thread][:n_rows], self.numbers[thread, 0][:n_rows]
+            self.n_missing[task] = self.encode(begin, values, slots, numbers)
+        is_plain = self.n_missing[task] + len(program.categorical_columns) == 0
         codes, leaves = reinterpret(flat(slots), np.int8), self.leaves[thread]
         for tree in range(self.first_tree, self.end_tree):
             first, end = program.step_starts[tree], program.step_starts[tree + 1]
             steps = program.steps[first : smaller(end, first + REPLAYED_STEPS)]
-            for row in range(0, n_rows, WIDTH):
-                _replay(steps, codes[row:], reinterpret(leaves, np.int8)[row:])
+            _replay(steps, codes, is_plain, reinterpret(leaves, np.int8))
             scores = self.scores[tree % len(self.scores)][begin : begin + n_rows]
             values = program.leaf_values[first + tree : end + tree + 1]
             if end - first <= REPLAYED_STEPS:
@@ -82,11 +88,12 @@ class Replay(Job):
                 _add_values(values, self.numbers[thread, 0], scores)
 
     @kernel
-    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> None:
-        program = self.program
+    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> int:
+        program, n_missing = self.program, 0
         for slot in range(len(program.numeric_columns)):
             self.table.read(program.numeric_columns[slot], begin, values)
-            program.edges.find_bins(slot, values, MISSING, slots[slot])
+            n_missing += program.edges.find_bins(slot, values, MISSING, entries)
+            narrow(entries, LOWEST, slots[slot])
         for i in range(len(program.categorical_columns)):
             self.table.read(program.categorical_columns[i], begin, values)
             first, end = program.slot_starts[i], program.slot_starts[i + 1]
@@ -99,6 +106,7 @@ class Replay(Job):
                 codes, table = slots[slot], outcomes[(slot - first) * size :]
                 for row in range(len(values)):
                     codes[row] = table[entries[row]]
+        return n_missing
 
     @kernel
     def walk_on(self, leaf_steps: Array, codes: Array, replayed: Array, scratch: Array) -> None:
@@ -119,17 +127,37 @@ class Replay(Job):
                 n_walking += following >= 0
 
 
+@outlined
+def _replay(steps: Array, codes: Array, is_plain: bool, leaves: Array) -> None:
+    if is_plain:  # a constant compiles to a loop with no test in it
+        _replay_in_registers(steps, codes, True, leaves)
+    else:
+        _replay_in_registers(steps, codes, False, leaves)
+
+
 @inline
-def _replay(steps: Array, codes: Array, found: Array) -> None:
-    leaves = load(found, 0, WIDTH) & 0
+def _replay_in_registers(steps: Array, codes: Array, is_plain: bool, leaves: Array) -> None:
+    a = b = c = d = load(leaves, 0, QUARTER) & 0
     for k in range(len(steps)):
         step = steps[k]
-        goes_right = (load(codes, step.slot * TILE, WIDTH) & step.mask) + step.shift > step.limit
-        leaves = where((leaves == step.leaf) & goes_right, k + 1, leaves)
-    store(found, 0, leaves)
+        slot = codes[step.slot * TILE :]
+        a = _move(a, step, load(slot, 0, QUARTER), is_plain)
+        b = _move(b, step, load(slot, QUARTER, QUARTER), is_plain)
+        c = _move(c, step, load(slot, 2 * QUARTER, QUARTER), is_plain)
+        d = _move(d, step, load(slot, 3 * QUARTER, QUARTER), is_plain)
+    store(leaves, 0, a)
+    store(leaves, QUARTER, b)
+    store(leaves, 2 * QUARTER, c)
+    store(leaves, 3 * QUARTER, d)
 
 
-@kernel
+@inline
+def _move(leaves: Any, step: Any, codes: Any, is_plain: bool) -> Any:
+    goes_right = codes > step.plain_limit if is_plain else (codes & step.mask) + step.shift > step.limit
+    return where((leaves == step.leaf) & goes_right, step.new_leaf, leaves)
+
+
+@outlined
 def _add_values(values: Array, leaves: Array, scores: Array) -> None:
     whole = len(scores) & ~3
     for i in range(0, whole, 4):

@@ -34,12 +34,17 @@ _announced = threading.Event()
 
 def kernel(function: Function) -> Function:
     """Compile a function or a method of a `Struct` on first use, once for each set of types."""
-    return cast(Function, Kernel(function, always_inline=False))
+    return cast(Function, Kernel(function, None))
 
 
 def inline(function: Function) -> Function:
     """Make a kernel that is always merged into its callers, as the body of a hot loop must be."""
-    return cast(Function, Kernel(function, always_inline=True))
+    return cast(Function, Kernel(function, "alwaysinline"))
+
+
+def outlined(function: Function) -> Function:
+    """Make a kernel that is never merged into its callers, so its loop has every register."""
+    return cast(Function, Kernel(function, "noinline"))
 
 
 def type_of(value: Any) -> Any:
@@ -51,8 +56,8 @@ def type_of(value: Any) -> Any:
 
 
 class Kernel:
-    def __init__(self, function: Any, always_inline: bool) -> None:
-        self.function, self.always_inline = function, always_inline
+    def __init__(self, function: Any, inlining: str | None) -> None:
+        self.function, self.inlining = function, inlining
         self.__doc__ = function.__doc__
         self.template = define(self, self._call_from_kernel)
         self._numba_type_ = types.Function(self.template)
@@ -92,7 +97,7 @@ class Kernel:
             result = compiled.signature.return_type
             stored = (
                 library.serialize_using_object_code(),
-                None if result == types.none else str(result),
+                result == types.float64,
             )
             store(name, stored)
             return Entry(library, kinds, stored[1])
@@ -104,7 +109,11 @@ class Kernel:
         kinds = tuple(kind if kind == types.uint64 else widened(kind) for kind in plain)
         if kinds not in self._translations:
             library = _Fragment(_generator(), self.function.__qualname__)
-            self._translations[kinds] = self._compile(kinds, library)
+            self._translations[kinds] = made = self._compile(kinds, library)
+            if self.inlining:
+                library.get_function(made.fndesc.llvm_func_name).add_function_attribute(
+                    self.inlining
+                )
         compiled = self._translations[kinds]
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
@@ -118,7 +127,6 @@ class Kernel:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
-        flags.forceinline = self.always_inline
         declared = inspect.get_annotations(self.function).get("return")
         result = {int: types.int64, float: types.float64}.get(declared)  # type: ignore[arg-type]
         contexts = cpu_target.typing_context, cpu_target.target_context
@@ -128,10 +136,10 @@ class Kernel:
 class Entry:
     """Machine code that Python calls with machine words, releasing the GIL meanwhile."""
 
-    def __init__(self, library: Any, kinds: tuple, result: str | None) -> None:
+    def __init__(self, library: Any, kinds: tuple, returns_float: bool) -> None:
         self._library = library
         self.address = library.get_pointer_to_function(library.name)
-        self._result: Any = result and np.ctypeslib.as_ctypes_type(np.dtype(result))
+        self._Places = (ctypes.c_double if returns_float else ctypes.c_int64) * 1
         words: list = []
         for kind in kinds:
             word = ctypes.c_double if kind == types.float64 else ctypes.c_int64
@@ -141,13 +149,10 @@ class Entry:
         self._call = ctypes.CFUNCTYPE(ctypes.c_int, place, place, *words)(self.address)
 
     def __call__(self, *words: Any) -> Any:
-        places = _Places()
+        places = self._Places()
         if self._call(places, places, *words) > 0:
             raise IndexError(OUT_OF_BOUNDS)
-        return self._result.from_buffer(places).value if self._result else None
-
-
-_Places = ctypes.c_int64 * 1
+        return places[0]
 
 
 class _Fragment(codegen.JITCodeLibrary):

@@ -50,6 +50,11 @@ def wrapping_multiply(first: Any, second: Any) -> Emission:
 
 
 @primitive
+def count_bits(value: Any) -> Emission:
+    return types.int64, lambda context, builder, word: builder.ctpop(word)
+
+
+@primitive
 def multiply_add(first: Any, second: Any, third: Any) -> Emission:
     """Return `first * second + third`, fused if the processor can."""
     return types.float64, lambda context, builder, *values: call_symbol(

@@ -22,6 +22,8 @@ from hgbt.runtime.intrinsics import pass_on
 from hgbt.runtime.primitives import I8, I32, I64, Emission, primitive
 from hgbt.runtime.views import View, words_of
 
+_GAP = [0] * 7  # words that keep other objects, and their writers, out of a struct's cache lines
+
 
 class Struct:
     @cached_property
@@ -36,7 +38,7 @@ class Struct:
         words = [self._entry_address()]
         for name in self.compiled_type.fields:
             words += _words(getattr(self, name))
-        self._memory = np.array(words, np.int64)
+        self._memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
         return self._memory.ctypes.data
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -87,7 +89,7 @@ def _words(value: Any) -> tuple[int, ...]:
         return words_of(value)
     if isinstance(value, float):
         return struct.unpack("q", struct.pack("d", value))
-    return (value.address if isinstance(value, Struct) else int(value),)
+    return (int(getattr(value, "address", value)),)
 
 
 class StructType(types.Type):

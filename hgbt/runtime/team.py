@@ -31,10 +31,10 @@ from hgbt.runtime.structs import Job, Struct, address_of, run_task
 from hgbt.runtime.views import Array, aligned_empty
 
 # A thread's desk. Its ticket holds the end of its tasks above bit 32, and the next one below.
-TICKET, ASLEEP, LOCK = range(3)
-JOB, DONE, CLOSED, FAILED = range(4)  # the board
+TICKET, JOB, ASLEEP, LOCK = range(4)
+DONE, FAILED, CLOSED = 0, 1, 8  # the board; idle helpers watch only its second cache line
 LOW_HALF = 2**32 - 1
-SPINS, YIELDS = 64, 1024  # waiting turns before a thread yields its core, and before it sleeps
+SPINS, YIELDS = 400, 1200  # waiting turns before a thread yields its core, and before it sleeps
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
@@ -122,11 +122,12 @@ class Team(Struct):
                 if run_task(job, task, 0):
                     board[FAILED] = 1
             return board[FAILED]
-        board[JOB], board[DONE] = job, 0
+        board[DONE] = 0
         end = n_tasks
         for thread in range(self.size - 1, -1, -1):
             begin = (n_tasks * thread + self.size - 1) // self.size
             if begin < end:
+                self.desks[thread, JOB] = job
                 exchange(self.desks[thread], TICKET, end << 32 | begin)
                 self.wake(thread)
             end = begin
@@ -141,11 +142,11 @@ class Team(Struct):
     def take_tasks(self, thread: int) -> None:
         n_done = 0
         for step in range(self.size):
-            desk = self.desks[(thread + step) % self.size]
+            desk = self.desks[thread + step - (self.size if thread + step >= self.size else 0)]
             while _has_task(atomic_load(desk, TICKET)):
                 ticket = fetch_add(desk, TICKET, 1)
                 if _has_task(ticket):
-                    if run_task(self.board[JOB], ticket & LOW_HALF, thread):
+                    if run_task(desk[JOB], ticket & LOW_HALF, thread):
                         self.board[FAILED] = 1
                     n_done += 1
         if n_done:
@@ -176,7 +177,7 @@ class Team(Struct):
     @kernel
     def wake(self, thread: int) -> None:
         desk = self.desks[thread]
-        if exchange(desk, ASLEEP, 0):
+        if atomic_load(desk, ASLEEP) and exchange(desk, ASLEEP, 0):
             release(desk[LOCK])
 
 

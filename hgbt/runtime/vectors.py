@@ -148,6 +148,27 @@ def shuffle(first: Vector, second: Vector, *lanes: Any) -> Emission:
     return kind, lambda context, builder, a, b, *_: _pick(builder, a, b, numbers)
 
 
+def _has_avx2(context: Any) -> bool:
+    return "+avx2" in context.codegen().magic_tuple()[2]
+
+
+@primitive
+def can_permute() -> Emission:
+    return types.boolean, lambda context, builder: ir.IntType(1)(_has_avx2(context))
+
+
+@primitive
+def permute(vector: Vector, lanes: Vector) -> Emission:
+    """Pick from eight 32-bit lanes by a vector of their numbers. Call it only if `can_permute`."""
+
+    def emit(context: Any, builder: Any, items: Any, numbers: Any) -> Any:
+        if not _has_avx2(context):
+            return items
+        return call_symbol(builder, "llvm.x86.avx2.permd", items.type, items, numbers)
+
+    return vector, emit
+
+
 @primitive
 def where(condition: Any, if_true: Any, if_false: Any) -> Emission:
     """Choose without a branch, lane by lane or between scalars."""

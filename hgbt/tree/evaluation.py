@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.data.binned import NO_DEFAULT
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job
 from hgbt.runtime.vectors import vector_of
 from hgbt.runtime.views import Array, clear
+from hgbt.tree.gain import RANK_MASK
 from hgbt.tree.histograms import SharedFill, accumulate, fill_default
 from hgbt.tree.records import NONE, SPLIT, Trees
-from hgbt.tree.search import ThresholdSearch
+from hgbt.tree.search import ThresholdSearch, is_better
 
 SMALL, LARGE = range(2)
 
@@ -26,6 +26,7 @@ class Evaluation(Job):
     allowed: Array  # (2, n_features): which features each sibling may split on
     candidates: Array  # (n_groups, 2): each group's best split for each sibling
     candidate_levels: Array
+    promises: Array  # per thread
     output: int
     small: int
     large: int
@@ -38,6 +39,8 @@ class Evaluation(Job):
         self.allowed = np.ones((2, len(search.features)), np.uint8)
         self.candidates = np.zeros((self.n_tasks, 4), SPLIT)  # two are a gap between threads
         self.candidate_levels = np.zeros((self.n_tasks, 2, trees.levels.shape[2]), np.uint16)
+        longest = np.diff(fill.builder.layout.stretch_cells).max(initial=0)
+        self.promises = np.empty((len(fill.partial), longest + 16), np.int64)
         self.output = self.small = self.large = self.searches_small = self.is_filled = 0
 
     @kernel
@@ -50,21 +53,51 @@ class Evaluation(Job):
         best, levels = self.candidates[task], self.candidate_levels[task]
         best[SMALL].rank = best[LARGE].rank = 0
         first_side, end_side = 1 - self.searches_small, 1 if self.large == NONE else 2
-        for member in range(group.first_member, group.end_member):
-            feature = layout.members[member]
-            record, first = layout.binned.features[feature], layout.first_cells[feature]
-            begin, end = 2 * first, 2 * (first + record.n_codes)
-            for plane in range(len(own)):
-                cells = own[plane][begin:end]
-                if record.default_bin != NO_DEFAULT:
-                    fill_default(cells, record.default_bin, self.total_cell(small, plane))
-                accumulate(cells, inherited[plane][begin : begin if self.large == NONE else end])
+        search, owners = self.search, layout.owners
+        for stretch in range(group.first_stretch, group.end_stretch):
+            members = layout.members[
+                layout.stretch_members[stretch] : layout.stretch_members[stretch + 1]
+            ]
+            begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
+            self.finish_cells(members, begin, end, small, own, inherited)
             for side in range(first_side, end_side):
-                if self.allowed[side, feature]:
-                    node, histogram = (large, inherited) if side else (small, own)
-                    self.search.improve(
-                        best[side], levels[side], node, feature, histogram, first, thread
+                node, histogram = (large, inherited) if side else (small, own)
+                allowed, promises = self.allowed[side], self.promises[thread]
+                n_promises = 0
+                if layout.is_screened[stretch]:
+                    n_promises = search.screen(
+                        node, histogram, begin, end, best[side].rank, promises
                     )
+                for i in range(len(members) + n_promises):
+                    if i < len(members):
+                        feature = members[i]
+                    else:
+                        promise = promises[i - len(members)]
+                        feature = owners[(begin + (promise & ~RANK_MASK)) >> 1]
+                        if feature < 0 or not is_better(promise & RANK_MASK, feature, best[side]):
+                            continue
+                    if allowed[feature]:
+                        first = layout.first_cells[feature]
+                        search.improve(
+                            best[side], levels[side], node, feature, histogram, first, thread
+                        )
+
+    @kernel
+    def finish_cells(
+        self, members: Array, begin: int, end: int, node: Any, own: Array, inherited: Array
+    ) -> None:
+        """Make a stretch of the small node's cells cumulative, and subtract it for the large one."""
+        layout = self.fill.builder.layout
+        for plane in range(len(own)):
+            cells, total = own[plane], self.total_cell(node, plane)
+            for i in range(len(members)):
+                record, first = layout.binned.features[members[i]], layout.first_cells[members[i]]
+                if record.default_bin > 0:
+                    fill_default(
+                        cells[2 * first : 2 * (first + record.n_codes)], record.default_bin, total
+                    )
+            parent = inherited[plane][2 * begin : 2 * (begin if self.large == NONE else end)]
+            accumulate(cells[2 * begin :], layout.carries[begin // 2 : end // 2], total, parent)
 
     @kernel
     def sum_rows(self, group: Any, histogram: Array, thread: int) -> None:

@@ -13,7 +13,15 @@ import numpy as np
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job
-from hgbt.runtime.sums import CHUNK, MAX_BITS, Summation, exact_sum, scale_below, to_fixed
+from hgbt.runtime.sums import (
+    MAX_BITS,
+    Summation,
+    add_chunks,
+    exact_sum,
+    merge_chunks,
+    scale_below,
+    to_fixed,
+)
 from hgbt.runtime.team import Team
 from hgbt.runtime.vectors import larger, load, smaller, store, vector_of, where
 from hgbt.runtime.views import Array, reinterpret
@@ -25,21 +33,17 @@ MIN_ROW_BITS = 12  # of a typical row's hessian
 class FixedPoint(Job):
     """Converts `pairs`, which interleave each output's gradients and hessians, in place."""
 
-    pairs: Array  # (n_outputs, 2 * n_rows, padded)
-    magnitudes: Array  # (n_outputs, 2)
+    magnitudes: Summation  # of the pairs: (n_outputs, 2 * n_rows, padded)
+    is_finite: Array
     totals: Array  # (n_outputs, n_chunks, 2)
     count_bits: int
     count_mask: int
     n_planes: int
 
     def __init__(self, pairs: Array, n_total: int, weights: Array | None, cluster: Cluster) -> None:
-        self.summation = Summation(pairs, n_total, cluster, width=2, magnitudes=True)
-        self.n_tasks, self.pairs, self.magnitudes = (
-            self.summation.n_tasks,
-            pairs,
-            self.summation.sums,
-        )
-        self.totals, self.cluster = np.zeros_like(self.summation.totals), cluster
+        self.magnitudes = Summation(pairs, n_total, cluster, width=2, magnitudes=True)
+        self.n_tasks, self.totals = self.magnitudes.n_tasks, np.zeros_like(self.magnitudes.totals)
+        self.is_finite, self.cluster = np.ones(1, np.int64), cluster
         needed = int(n_total).bit_length()
         typical_share = np.log2(n_total)
         if weights is not None:
@@ -50,42 +54,44 @@ class FixedPoint(Job):
         self.count_mask = 2**needed - 1
 
     def convert(self, team: Team) -> None:
-        if not self.summation.compute(team).max() < np.inf:
+        self.magnitudes.add_up(team)
+        team.do(self)
+        if not self.is_finite[0]:
             raise ValueError(
                 "The loss's gradients are not finite: y, the weights or the offset are too large, "
                 "or the fit diverged, which a lower learning_rate prevents."
             )
-        team.do(self)
-        if self.cluster.size > 1:
-            self.totals[:, 0], self.totals[:, 1:] = self.cluster.sum(self.totals.sum(axis=1)), 0
+        merge_chunks(self.totals, self.cluster)
 
     @kernel
     def scale(self, output: int, which: int) -> float:
         """Return the integer units in a gradient or a hessian of one."""
         bits = smaller(MAX_BITS, 62 - which * self.count_bits)
-        return scale_below(self.magnitudes[output, which], bits)
+        return scale_below(self.magnitudes.sum(output, which), bits)
 
     @kernel
     def total(self, output: int, which: int) -> int:
-        total = 0
-        for chunk in range(self.totals.shape[1]):
-            total += self.totals[output, chunk, which]
-        return total
+        return add_chunks(self.totals[output], which)
 
     @kernel
     def cells(self, output: int) -> Array:
-        return reinterpret(self.pairs[output], np.int64)
+        return reinterpret(self.magnitudes.values[output], np.int64)
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        output, chunk = divmod(task, self.totals.shape[1])
-        pairs, cells, bits = self.pairs[output], self.cells(output), self.count_bits
+        output, chunk, pairs = self.magnitudes.chunk(task)
+        cells, bits = reinterpret(pairs, np.int64), self.count_bits
+        if (
+            not self.magnitudes.sum(output, GRADIENT) + self.magnitudes.sum(output, HESSIAN)
+            < np.inf
+        ):
+            self.is_finite[0] = False
         per_gradient, per_hessian = self.scale(output, GRADIENT), self.scale(output, HESSIAN)
         scales = vector_of(per_gradient, per_hessian, per_gradient, per_hessian)
         shifts, is_hessian = vector_of(0, bits, 0, bits), vector_of(0, 1, 0, 1)
         counts = is_hessian & int(bits > 0)
         total = vector_of(0, 0, 0, 0)
-        for i in range(chunk * CHUNK, smaller(len(pairs), (chunk + 1) * CHUNK), 4):
+        for i in range(0, len(pairs), 4):
             values = load(pairs, i, 4)
             fixed = to_fixed(values * scales)
             fixed = where(values > 0.0, larger(fixed, is_hessian), fixed)  # never rounds to zero

@@ -10,7 +10,7 @@ import numpy as np
 
 from hgbt.data.binned import BYTES, WORDS
 from hgbt.data.layout import BLOCK_LANES, LANE_BYTES, Layout
-from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.intrinsics import prefetch, shift_right
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.vectors import load, shuffle, smaller, store, vector_of
@@ -19,6 +19,7 @@ from hgbt.tree.fixed_point import FixedPoint
 from hgbt.tree.partition import BEGIN, END, Partition
 
 BATCH = 1024  # rows gathered at once
+LANE_ROOM = BATCH + 8  # not a power of two, or a row's lanes would share a cache set
 AHEAD = 24  # rows by which prefetching leads
 
 
@@ -33,7 +34,7 @@ class HistogramBuilder(Struct):
     def __init__(self, layout: Layout, partition: Partition, gradients: FixedPoint, n_threads: int):
         self.layout, self.partition, self.gradients = layout, partition, gradients
         self.batch_cells = aligned_empty((n_threads, 2 * BATCH))
-        self.batch_lanes = aligned_empty((n_threads, BLOCK_LANES, BATCH + 8))
+        self.batch_lanes = aligned_empty((n_threads, BLOCK_LANES * LANE_ROOM))
         self.one_row = np.array([0, 1])
 
     @kernel
@@ -66,20 +67,35 @@ class HistogramBuilder(Struct):
         stride, n_lanes = layout.lanes.shape[2], group.end - group.begin
         block = flat(layout.lanes[group.begin // stride])[group.begin % stride :]
         batch_cells, batch_lanes = self.batch_cells[thread], self.batch_lanes[thread]
-        for i in range(n_rows):
-            row, later = rows[i], rows[i + AHEAD]
-            prefetch(block, stride * later)
-            prefetch(cells, step * later)
-            store(batch_cells, 2 * i, load(cells, step * row, 2))
-            for lane in range(BLOCK_LANES):
-                if lane < n_lanes:
-                    batch_lanes[lane, i] = block[stride * row + lane]
+        if n_lanes == BLOCK_LANES:
+            _gather(block, BLOCK_LANES, BLOCK_LANES, rows, cells, step, batch_lanes, batch_cells)
+        else:
+            _gather(block, stride, n_lanes, rows, cells, step, batch_lanes, batch_cells)
         for lane in range(n_lanes):
-            first, end = (
-                layout.lane_starts[group.begin + lane],
-                layout.lane_starts[group.begin + lane + 1],
-            )
-            _add_lane(batch_lanes[lane][:n_rows], batch_cells, layout.column_cells[first:end], sums)
+            first = layout.lane_starts[group.begin + lane]
+            first_cells = layout.column_cells[first : layout.lane_starts[group.begin + lane + 1]]
+            _add_lane(batch_lanes[lane * LANE_ROOM :][:n_rows], batch_cells, first_cells, sums)
+
+
+@inline
+def _gather(
+    block: Array,
+    stride: int,
+    n_lanes: int,
+    rows: Array,
+    cells: Array,
+    step: int,
+    batch_lanes: Array,
+    batch_cells: Array,
+) -> None:
+    for i in range(len(rows) - AHEAD):
+        row, later = rows[i], rows[i + AHEAD]
+        prefetch(block, stride * later)
+        prefetch(cells, step * later)
+        store(batch_cells, 2 * i, load(cells, step * row, 2))
+        for lane in range(BLOCK_LANES):
+            if lane < n_lanes:
+                batch_lanes[lane * LANE_ROOM + i] = block[stride * row + lane]
 
 
 @inline
@@ -92,9 +108,23 @@ def _column_sums(sums: Array, first_cells: Array, column: int) -> Array:
     return sums[2 * first_cells[smaller(column, len(first_cells) - 1)] :]
 
 
-@kernel
+@outlined
 def _add_lane(words: Array, cells: Array, first_cells: Array, sums: Array) -> None:
     width = len(first_cells)
+    if width == 8:  # a constant width compiles to a loop with no tests in it
+        _add_columns(words, cells, first_cells, sums, 8)
+    elif width == 7:
+        _add_columns(words, cells, first_cells, sums, 7)
+    elif width == 6:
+        _add_columns(words, cells, first_cells, sums, 6)
+    elif width == 5:
+        _add_columns(words, cells, first_cells, sums, 5)
+    else:
+        _add_columns(words, cells, first_cells, sums, smaller(width, 4))
+
+
+@inline
+def _add_columns(words: Array, cells: Array, first_cells: Array, sums: Array, width: int) -> None:
     columns = (  # a tuple stays in registers
         _column_sums(sums, first_cells, 0),
         _column_sums(sums, first_cells, 1),
@@ -114,7 +144,7 @@ def _add_lane(words: Array, cells: Array, first_cells: Array, sums: Array) -> No
             word = shift_right(word, 8)
 
 
-@kernel
+@outlined
 def _add_words(codes: Array, rows: Array, cells: Array, step: int, sums: Array) -> None:
     for i in range(len(rows) - AHEAD):
         prefetch(codes, rows[i + AHEAD])
@@ -122,7 +152,7 @@ def _add_words(codes: Array, rows: Array, cells: Array, step: int, sums: Array) 
         _add(sums, codes[rows[i]], load(cells, step * rows[i], 2))
 
 
-@kernel
+@outlined
 def _add_entries(
     starts: Array, entries: Array, rows: Array, cells: Array, step: int, sums: Array
 ) -> None:
@@ -144,18 +174,23 @@ def fill_default(cells: Array, default_bin: int, total: Any) -> None:
     _add(cells, default_bin, total)
 
 
-@kernel
-def accumulate(cells: Array, parent: Array) -> None:
-    """Make a feature's cells cumulative, two at a time, and take them from its parent's if any."""
-    running = zeros = vector_of(0, 0, 0, 0)
-    for i in range(0, len(cells), 4):
-        two = load(cells, i, 4)
+@outlined
+def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
+    """Make the cells of some features cumulative, and take them from their parent's if given.
+
+    A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled. This
+    runs backwards over pairs of cells, and starts afresh where `carries` says that a feature begins.
+    """
+    totals, zeros = shuffle(total, total, 0, 1, 0, 1), vector_of(0, 0, 0, 0)
+    later = zeros
+    for pair in range(len(carries) - 1, -1, -1):
+        two = load(cells, 4 * pair, 4)
         swapped = shuffle(two, two, 2, 3, 0, 1)
-        cumulative = running + two + shuffle(zeros, swapped, 0, 1, 6, 7)
-        running += two + swapped
-        store(cells, i, cumulative)
+        cumulative = totals - shuffle(swapped, zeros, 0, 1, 6, 7) - later
+        later = (later + (two + swapped)) & carries[pair]
+        store(cells, 4 * pair, cumulative)
         if len(parent):
-            store(parent, i, load(parent, i, 4) - cumulative)
+            store(parent, 4 * pair, load(parent, 4 * pair, 4) - cumulative)
 
 
 class SharedFill(Job):

@@ -28,6 +28,8 @@ class History:
         self._kept = [bytearray() for _ in arrays]
 
     def record(self) -> None:
+        if self._cluster.size > 1:  # now, so that a process can make the forest without the others
+            self._trees.weights[:] = self._cluster.sum(self._trees.weights)
         sizes = self._trees.n_nodes.tolist()
         self._sizes += sizes
         for source, kept in zip(self._sources, self._kept, strict=False):
@@ -55,7 +57,7 @@ class History:
         levels = levels.reshape(len(grown), trees.levels.shape[2])[inner].astype(np.int32)
         is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
-        nodes.weight[:] = self._cluster.sum(weights) * self._weight_unit
+        nodes.weight[:] = weights * self._weight_unit
         _add_up_weights(nodes, starts, grown["depth"])
         return Forest(baseline, starts, nodes, levels)
 

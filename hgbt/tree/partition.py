@@ -12,14 +12,18 @@ import numpy as np
 from hgbt.data.binned import BYTES, WORDS, BinnedColumns
 from hgbt.data.bundling import BYTE_CODES
 from hgbt.data.table import count_below
-from hgbt.runtime.compiler import kernel
+from hgbt.runtime.compiler import kernel, outlined
+from hgbt.runtime.intrinsics import count_bits
 from hgbt.runtime.structs import Job, Struct
+from hgbt.runtime.vectors import can_permute, load, permute, store
 from hgbt.runtime.views import Array, copy
 from hgbt.tree.records import Trees
 
 BEGIN, END = range(2)
 MIN_SHARD, MAX_SHARD = 2048, 2**17
 LOOKAHEAD = 32  # row numbers past a node's end that may be read, to prefetch their data
+# For each byte, the numbers of its set bits and then of the others.
+ORDERS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 def shard_bounds(n_rows: int, n_threads: int) -> Array:
@@ -50,6 +54,7 @@ class Partition(Struct):
     bounds: Array
     rows: Array
     ranges: Array  # (n_shards, max_nodes, 2)
+    orders: Array
     marks: Array  # per row; zero between uses
     spare_rows: Array  # per thread
     sides: Array  # per thread: for each stored code, whether it goes left
@@ -58,6 +63,7 @@ class Partition(Struct):
         self.binned, self.trees, self.bounds = binned, trees, bounds
         self.rows = np.zeros(binned.n_rows + LOOKAHEAD, np.uint32)
         self.ranges = np.zeros((len(bounds) - 1, trees.nodes.shape[1] + 8, 2), np.uint32)
+        self.orders = ORDERS.ravel()
         self.marks = np.zeros(binned.n_rows, np.uint8)
         self.spare_rows = np.empty((n_threads, np.diff(bounds).max() + 16), np.uint32)
         n_codes = max(BYTE_CODES, binned.features["n_bins"].max(initial=0) + 1)
@@ -83,9 +89,9 @@ class Partition(Struct):
         sides, spare = self.sides[thread], self.spare_rows[thread]
         self.choose_sides(output, node, sides)
         if feature.store == WORDS:
-            n_left = _divide(rows, binned.words[feature.place], sides, spare)
+            n_left = _divide(rows, binned.words[feature.place], sides, spare, self.orders)
         elif feature.store == BYTES:
-            n_left = _divide(rows, binned.bytes[feature.place], sides, spare)
+            n_left = _divide(rows, binned.bytes[feature.place], sides, spare, self.orders)
         else:
             start, end = binned.starts[feature.place], binned.starts[feature.place + 1]
             column = binned.entry_rows[start:end]
@@ -96,7 +102,7 @@ class Partition(Struct):
             for entry in range(start, end):
                 marks[entry_rows[entry]] = sides[bins[entry]] ^ usual
             sides[0], sides[1] = usual, 1 - usual
-            n_left = _divide(rows, marks, sides, spare)
+            n_left = _divide(rows, marks, sides, spare, self.orders)
             for entry in range(start, end):
                 marks[entry_rows[entry]] = 0
         ranges, left = self.ranges[shard], self.trees.nodes[output, node].left
@@ -121,11 +127,19 @@ class Partition(Struct):
             bins[feature.n_bins] = split.missing_left
 
 
-@kernel
-def _divide(rows: Array, codes: Array, sides: Array, spare: Array) -> int:
+@outlined
+def _divide(rows: Array, codes: Array, sides: Array, spare: Array, orders: Array) -> int:
     """Move the rows that go left to the front, keeping order, and count them."""
-    n_left = 0
-    for i in range(len(rows)):
+    n_left, whole = 0, len(rows) & -8 if can_permute() else 0
+    for i in range(0, whole, 8):
+        goes_left = 0
+        for j in range(7, -1, -1):
+            goes_left += goes_left + sides[codes[rows[i + j]]]
+        eight = load(rows, i, 8)
+        store(rows, n_left, permute(eight, load(orders, 8 * goes_left, 8)))
+        store(spare, i - n_left, permute(eight, load(orders, 8 * (goes_left ^ 255), 8)))
+        n_left += count_bits(goes_left)
+    for i in range(whole, len(rows)):
         row = rows[i]
         rows[n_left] = spare[i - n_left] = row
         n_left += sides[codes[row]]

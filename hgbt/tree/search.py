@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from hgbt.data.bin_mapper import FEW_LEVELS
-from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.selection import sort_smallest
 from hgbt.runtime.structs import Struct
 from hgbt.runtime.sums import from_fixed
-from hgbt.runtime.vectors import larger, load, shuffle, smaller, store, vector_of, where
+from hgbt.runtime.vectors import count_true, larger, load, shuffle, smaller, store, vector_of, where
 from hgbt.runtime.views import Array
 from hgbt.tree.gain import RANK_MASK, Criterion, rank_of
 from hgbt.tree.records import NONE, TreeSettings
@@ -147,13 +147,50 @@ class ThresholdSearch(Struct):
         best = vector_of(0, 0, 0, 0)
         tags = LAST_BIN - begin - vector_of(0, 2, 1, 3)  # the order that unpacking leaves cuts in
         for cut in range(begin, end, 4):
-            low, high = load(cells, 2 * cut, 4), load(cells, 2 * cut + 4, 4)
-            gradients = from_fixed(shuffle(low, high, 0, 4, 2, 6) + extra[0])
-            hessians = from_fixed((shuffle(low, high, 1, 5, 3, 7) >> count_bits) + extra[1])
+            gradients, hessians = _unpack(cells, cut)
+            gradients = from_fixed(gradients + extra[0])
+            hessians = from_fixed((hessians >> count_bits) + extra[1])
             gains = criterion.gain(gradients, hessians, node, direction, is_held)
             best = larger(best, where(tags > LAST_BIN - end, rank_of(gains) | tags, 0))
             tags -= 4
         return larger(larger(best[0], best[1]), larger(best[2], best[3]))
+
+    @outlined
+    def screen(
+        self, node: Any, histogram: Array, begin: int, end: int, rival: int, promises: Array
+    ) -> int:
+        """Rate the cells of many small features at once, and list those that may beat `rival`.
+
+        A promise is a rank, which no split at the cell exceeds, with the cell in its low bits.
+        """
+        criterion, gradients = self.criterion, self.criterion.gradients
+        cells, counted = histogram[0], histogram[len(histogram) - 1]
+        count_bits, count_mask = gradients.count_bits, gradients.count_mask
+        fewest, most = criterion.min_count, node.count - criterion.min_count
+        is_held = not criterion.is_free(float(node.gradient), float(node.hessian), node)
+        n_promises, rival = 0, larger(rival, 1)
+        for cell in range(begin, end, 4):
+            _, counts = _unpack(counted, cell)
+            counts &= count_mask
+            is_allowed = (counts >= fewest) & (counts <= most)
+            left, hessians = _unpack(cells, cell)
+            gains = criterion.gain(
+                from_fixed(left), from_fixed(hessians >> count_bits), node, 0, is_held
+            )
+            ranks = where(is_allowed, rank_of(gains), 0)
+            if count_true(ranks >= rival):
+                for step in range(smaller(4, end - cell)):
+                    rank = ranks[(step >> 1) + 2 * (step & 1)]
+                    promises[n_promises] = rank | (cell - begin + step)
+                    n_promises += rank >= rival
+        return n_promises
+
+
+@inline
+def _unpack(cells: Array, first: int) -> tuple[Any, Any]:
+    """Return the two words of four cells, in the order 0, 2, 1, 3, which is the quickest."""
+    low, high = load(cells, 2 * first, 4), load(cells, 2 * first + 4, 4)
+    return shuffle(low, high, 0, 4, 2, 6), shuffle(low, high, 1, 5, 3, 7)
 
 
 @inline
