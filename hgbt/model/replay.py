@@ -153,7 +153,9 @@ def _replay_in_registers(steps: Array, codes: Array, is_plain: bool, leaves: Arr
 
 @inline
 def _move(leaves: Any, step: Any, codes: Any, is_plain: bool) -> Any:
-    goes_right = codes > step.plain_limit if is_plain else (codes & step.mask) + step.shift > step.limit
+    goes_right = (
+        codes > step.plain_limit if is_plain else (codes & step.mask) + step.shift > step.limit
+    )
     return where((leaves == step.leaf) & goes_right, step.new_leaf, leaves)
 
 
