@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from hgbt.boosting.sampling import RowSampling, Sampler
-from hgbt.data.bin_mapper import BinSettings, fit_bins
+from hgbt.data.bin_mapper import BinMapper, BinSettings, fit_bins
 from hgbt.data.binned import BinnedColumns
 from hgbt.data.table import Table
 from hgbt.model.forest import Forest
@@ -38,6 +39,12 @@ class Recipe:
     is_categorical: Array
     seed: int
 
+    def find_bins(self, train: Dataset, team: Team) -> tuple[BinMapper, csc_array]:
+        labels = train.labels
+        return fit_bins(
+            train.table, labels.weights, self.is_categorical, self.bins, team, labels.cluster
+        )
+
 
 class Tracked:
     """Rows whose scores follow the model as it grows."""
@@ -51,7 +58,10 @@ class Tracked:
 
 
 class Booster:
-    """Adds rounds to the forest `start` or, if there is none, to the loss's best constant."""
+    """Adds rounds to the forest `start` or, if there is none, to the loss's best constant.
+
+    It finds the bins, unless it is given the `mapper` of a set that includes these rows.
+    """
 
     def __init__(
         self,
@@ -60,15 +70,16 @@ class Booster:
         recipe: Recipe,
         start: Forest | None,
         team: Team,
+        mapper: BinMapper | None = None,
     ) -> None:
         loss, labels, cluster = recipe.loss, train.labels, train.labels.cluster
         self._start, self._seed = start, recipe.seed
         self._baseline = loss.baseline(labels, team) if start is None else start.baseline
         self.n_rounds = 0 if start is None else start.n_rounds
 
-        mapper, nonzeros = fit_bins(
-            train.table, labels.weights, recipe.is_categorical, recipe.bins, team, cluster
-        )
+        nonzeros = None
+        if mapper is None:
+            mapper, nonzeros = recipe.find_bins(train, team)
         binned = BinnedColumns(train.table, mapper, team, nonzeros)
         del nonzeros
         # Processes must agree on the histogram's layout, so a cluster keeps sparse entries.

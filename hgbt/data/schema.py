@@ -11,7 +11,7 @@ import numpy as np
 
 from hgbt.data.columns import Column, Kind, Level, is_missing, kind_of
 from hgbt.data.sources import Source
-from hgbt.data.statistics import Statistic
+from hgbt.data.statistics import Statistic, look_up
 from hgbt.data.table import Table
 from hgbt.runtime.cluster import ALONE, Cluster
 from hgbt.runtime.team import Team
@@ -72,13 +72,16 @@ class Schema:
                     )
                     encode = self._to_codes if index in self.levels else self._to_numbers
                     columns[index] = encode(index, column, source)
+        found = look_up(self.statistics, columns, self.levels)
+        columns |= dict(enumerate(found, self.n_columns))
         return (table or Table.of_nothing(source.n_rows, self.n_columns)).with_columns(columns)
 
     def encode_rows(self, source: Source) -> Array:
         """Encode a few rows as a C-ordered float64 array, with as little set-up as can be."""
         if not self.levels and not self.times and (numbers := source.numbers()) is not None:
             return np.ascontiguousarray(numbers, np.float64)
-        return self.encode(source).to_numpy(np.arange(self.n_columns), Team()).T.copy()
+        table = self.encode(source)
+        return table.to_numpy(np.arange(table.n_columns), Team()).T.copy()
 
     def _to_codes(self, index: int, column: Column, source: Source) -> Array:
         positions, given = column.to_levels()

@@ -35,11 +35,11 @@ estimator = dataclass(repr=False, eq=False)
 class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstimator):
     loss: Any
     _: KW_ONLY
-    learning_rate: float = 0.1
-    max_iter: int = 100
-    max_leaf_nodes: int | None = 31
+    learning_rate: float | str = 0.1
+    max_iter: int | str = 100
+    max_leaf_nodes: int | str | None = 31
     max_depth: int | None = None
-    min_samples_leaf: int = 20
+    min_samples_leaf: int | str = 20
     l2_regularization: float = 0.0
     max_features: float = 1.0
     max_bins: int = 255
@@ -63,13 +63,14 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     sampling: str | None = None
     top_rate: float = 0.2
     other_rate: float = 0.1
-    subsample: float = 0.5
+    subsample: float | str = 0.5
     max_features_per_tree: float = 1.0
     bundle_features: bool = True
     max_conflict_rate: float = 0.0
     category_smoothing: float = 10.0
-    max_categories_per_split: int = 32
+    max_categories_per_split: int = 8
     min_samples_category: int = 10
+    target_statistics: bool = False
     offset_column: int | str | None = None
 
     _forms: ClassVar[dict[str, list[Form]]] = COMMON_FORMS

@@ -57,6 +57,7 @@ def _is_list(value: Any) -> bool:
 
 
 NONE = Form("None", lambda v: v is None)
+AUTO = one_of("auto")
 BOOL = Form("a bool", _is_bool)
 FUNCTION = Form("a function", callable)
 LIST = Form("a list", _is_list)
@@ -76,11 +77,11 @@ JOBS = Form(
 )
 
 COMMON_FORMS = {
-    "learning_rate": [real("(0, inf)")],
-    "max_iter": [integer(1)],
-    "max_leaf_nodes": [integer(2, MAX_LEAVES), NONE],
+    "learning_rate": [real("(0, inf)"), AUTO],
+    "max_iter": [integer(1), AUTO],
+    "max_leaf_nodes": [integer(2, MAX_LEAVES), AUTO, NONE],
     "max_depth": [integer(1), NONE],
-    "min_samples_leaf": [integer(1)],
+    "min_samples_leaf": [integer(1), AUTO],
     "l2_regularization": [NON_NEGATIVE],
     "max_features": [SHARE],
     "max_bins": [integer(2, MAX_BINS)],
@@ -88,12 +89,13 @@ COMMON_FORMS = {
     "monotonic_cst": [LIST, DICT, NONE],
     "interaction_cst": [one_of("pairwise", "no_interactions"), LIST, NONE],
     "warm_start": [BOOL],
-    "early_stopping": [one_of("auto"), BOOL],
+    "early_stopping": [AUTO, BOOL],
     "scoring": [SCORER, FUNCTION, NONE],
     "validation_fraction": [
         LEVEL,
         integer(1),
         Form("a splitter", lambda v: hasattr(v, "get_n_splits")),
+        AUTO,
         NONE,
     ],
     "n_iter_no_change": [integer(1)],
@@ -109,17 +111,18 @@ COMMON_FORMS = {
     "l1_regularization": [NON_NEGATIVE],
     "min_split_gain": [NON_NEGATIVE],
     "min_hessian_leaf": [NON_NEGATIVE],
-    "max_delta_step": [one_of("auto"), real("(0, inf]"), NONE],
+    "max_delta_step": [AUTO, real("(0, inf]"), NONE],
     "sampling": [one_of("goss", "mvs", "uniform"), NONE],
     "top_rate": [real("[0, 1]")],
     "other_rate": [real("[0, 1]")],
-    "subsample": [SHARE],
+    "subsample": [SHARE, AUTO],
     "max_features_per_tree": [SHARE],
     "bundle_features": [BOOL],
     "max_conflict_rate": [real("[0, 1)")],
     "category_smoothing": [NON_NEGATIVE],
     "max_categories_per_split": [integer(1, MAX_BINS)],
     "min_samples_category": [integer(1)],
+    "target_statistics": [BOOL],
     "offset_column": [COLUMN, NONE],
 }
 

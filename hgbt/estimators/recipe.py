@@ -1,7 +1,8 @@
 """Turns an estimator's parameters into the engine's settings."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,22 @@ def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: in
         seed=derive(seed, Purpose.BINS),
     )
     return Recipe(loss, sampler, bins, trees, schema.is_categorical, seed)
+
+
+def with_statistics(recipe: Recipe, schema: Schema) -> Recipe:
+    """Extend what a recipe says of the user's columns to the statistics that are made of them."""
+    extra, rule, origins = (0, len(schema.statistics)), recipe.trees.interactions, schema.origins
+    if isinstance(rule, list):
+        rule = [{i for i, made_of in enumerate(origins) if one.issuperset(made_of)} for one in rule]
+    trees = replace(recipe.trees, monotonic=np.pad(recipe.trees.monotonic, extra), interactions=rule)
+    return replace(recipe, trees=trees, is_categorical=np.pad(recipe.is_categorical, extra))
+
+
+def pairing_rule(recipe: Recipe) -> Callable[[int, int], bool]:
+    """Tell which two columns may make one. Under "pairwise", a pair would let a third one in."""
+    rule = recipe.trees.interactions
+    sets = rule if isinstance(rule, list) else []
+    return lambda *pair: rule is None or any(one.issuperset(pair) for one in sets)
 
 
 def _sampler(model: Any) -> Sampler | None:

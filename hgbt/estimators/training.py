@@ -1,25 +1,28 @@
 """One call of `fit`: from the user's arguments to the fitted attributes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from hgbt.boosting.booster import Booster, Dataset, Tracked
+from hgbt.boosting.booster import Booster, Dataset
 from hgbt.boosting.stopping import EarlyStopping
+from hgbt.boosting.target_statistics import TargetStatistics
+from hgbt.data.bin_mapper import BinMapper
 from hgbt.data.schema import learn_schema
 from hgbt.data.sources import Source, open_source
+from hgbt.data.table import Table
+from hgbt.estimators import automatic
 from hgbt.estimators.callbacks import Watchers
 from hgbt.estimators.inputs import check_columns, check_length, check_offset, check_weights
-from hgbt.estimators.recipe import make_recipe
-from hgbt.objectives.base import Labels
+from hgbt.estimators.recipe import make_recipe, pairing_rule, with_statistics
+from hgbt.estimators.rounds import search_rounds
+from hgbt.estimators.validation import Part, Split, bind_scorer, find_splits, perfect_score
+from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import Purpose, derive, spread
 from hgbt.runtime.team import Team, count_threads
-from hgbt.runtime.views import Array
 
 AUTO_STOPPING_ROWS = 10_000
 SCORED_TRAINING_ROWS = 10_000
@@ -40,28 +43,11 @@ class Given:
     suffix: str = ""
 
 
-@dataclass(frozen=True)
-class Part:
-    """Checked rows of a source; `rows` is None for all of them."""
-
-    source: Source
-    y: Array  # as the user gave it, for all of the source's rows
-    labels: Labels
-    rows: Array | None = None
-
-    def take(self, rows: Array) -> "Part":
-        chosen = rows if self.rows is None else self.rows[rows]
-        return Part(self.source, self.y, self.labels.take(rows), chosen)
-
-    def as_given(self) -> tuple[Any, Array]:
-        rows = np.arange(self.source.n_rows) if self.rows is None else self.rows
-        return self.source.take(rows), self.y[rows]
-
-
 class Training:
     """Checks the input and sets the attributes that follow from it; `run` sets the rest.
 
     `model` is a draft of the estimator, so that a failure leaves the user's own untouched.
+    The draft's parameters that are "auto" are overwritten with the values chosen.
     """
 
     def __init__(
@@ -78,10 +64,13 @@ class Training:
         else:
             self._check_warm_start(source)
         self.train = self._check(source, given, learns=self.start is None)
-        model.do_early_stopping_ = self._stops_early(given_validation is not None)
+        self.n_rows = cluster.position(self.train.labels.n_rows)[1]
+        shape = automatic.Shape(self.n_rows, source.n_columns, model._count_outputs())
+        model.auto_params_ = {}
+        self._choose(**automatic.choose_parameters(model, shape))
         self.validation: Part | None = None
-        if model.do_early_stopping_ and given_validation is None:
-            self._split(given.groups)
+        self.folds: list[Split] = []
+        self._plan_validation(given.groups, given_validation is not None)
 
         if self.start is None:
             ignored = list(model._side_columns.values())
@@ -97,7 +86,23 @@ class Training:
             check_columns(model, model._schema, other)
             self.validation = self._check(other, given_validation, learns=False)
             self.validation_table = model._schema.encode(other)
+        self.recipe = make_recipe(model, self._choose_loss(), source, model._schema, model._seed)
 
+        self.data = _dataset(self.table, self.train)
+        self.statistics: TargetStatistics | None = None
+        if model.target_statistics and model._schema.levels and self.start is None:
+            self._learn_statistics()
+        self.mapper: BinMapper | None = None
+        self.fold_scores: list[float] = []
+        if self.folds:
+            self._search_rounds()
+
+    def _choose(self, **values: Any) -> None:
+        vars(self.model).update(values)
+        self.model.auto_params_ |= values
+
+    def _choose_loss(self) -> Loss:
+        model = self.model
         loss, link = model._choose_loss(self.train.labels)
         if self.start is not None and link != model._link:
             raise ValueError("warm_start cannot change to a loss whose scores mean something else.")
@@ -107,11 +112,21 @@ class Training:
         for part in filter(None, (self.train, self.validation)):
             loss.check(part.labels)
         model.n_trees_per_iteration_ = loss.n_outputs
-        self.recipe = make_recipe(model, loss, source, model._schema, model._seed)
+        return loss
 
     def _check_warm_start(self, source: Source) -> None:
         model = self.model
         check_columns(model, model._schema, source)
+        if automatic.is_auto(model.max_iter):
+            raise ValueError(
+                "warm_start needs a number as max_iter: 'auto' would judge the earlier trees on "
+                "rows that they may have been fitted to."
+            )
+        if model._schema.statistics:
+            raise ValueError(
+                "warm_start cannot continue a model with target_statistics: they may hold the "
+                "targets of these very rows."
+            )
         if model.max_iter < model.n_iter_:
             raise ValueError(
                 f"max_iter={model.max_iter} must be larger than or equal to "
@@ -148,47 +163,69 @@ class Training:
             )
         return part
 
-    def _stops_early(self, has_validation: bool) -> bool:
-        model = self.model
-        if isinstance(model.early_stopping, str):
-            n_rows = self.cluster.position(self.train.labels.n_rows)[1]
-            has_splitter = hasattr(model.validation_fraction, "split")
-            return has_validation or has_splitter or n_rows > AUTO_STOPPING_ROWS
+    def _plan_validation(self, groups: Any, has_validation: bool) -> None:
+        """Hold rows out of the fit to stop it early, or plan the folds that will find its rounds."""
+        model, whole, fraction = self.model, self.train, self.model.validation_fraction
+        has_splitter = hasattr(fraction, "split")
         if has_validation and not model.early_stopping:
             raise ValueError("X_val and y_val are passed to fit while early_stopping is False.")
-        return bool(model.early_stopping)
-
-    def _split(self, groups: Any) -> None:
-        model, whole, fraction = self.model, self.train, self.model.validation_fraction
-        if hasattr(fraction, "split"):
-            if groups is not None:
-                check_length(groups := np.asarray(groups), whole.source.n_rows, "groups")
-                groups = groups if whole.rows is None else groups[whole.rows]
-            groups = whole.labels.queries if groups is None else groups
-            *_, (kept, held) = fraction.split(*whole.as_given(), groups)
-            kept, held = np.unique(kept), np.unique(held)
-            if not len(kept) or not len(held):
-                raise ValueError("The last split of validation_fraction has an empty side.")
-        elif groups is not None:
+        if not automatic.is_auto(model.max_iter):
+            is_wanted = has_validation or has_splitter or self.n_rows > AUTO_STOPPING_ROWS
+            stops = is_wanted if automatic.is_auto(model.early_stopping) else model.early_stopping
+        elif not model.early_stopping or (fraction is None and not has_validation):
             raise ValueError(
-                "groups needs a splitter as validation_fraction, such as GroupShuffleSplit()."
+                "max_iter='auto' needs held-out rows, which early_stopping=False and "
+                "validation_fraction=None forbid. Give max_iter a number."
             )
-        elif fraction is None:
-            return
+        elif stops := has_validation or (self.n_rows > automatic.REFIT_ROWS and not has_splitter):
+            self._choose(max_iter=automatic.MAX_ROUNDS)
+        elif has_splitter or self.n_rows >= automatic.TINY:
+            n_folds = 1 if has_splitter else automatic.count_folds(self.n_rows, fraction)
+            self.folds = find_splits(model, whole, groups, n_folds)
         else:
-            is_held = model._hold_out(whole.labels, derive(model._seed, Purpose.HOLDOUT))
-            kept, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        self.train, self.validation = whole.take(kept), whole.take(held)
+            self._choose(max_iter=automatic.TINY_ROUNDS)
+        model.do_early_stopping_ = bool(stops)
+        if stops and not has_validation:
+            for kept, held in find_splits(model, whole, groups):
+                self.train, self.validation = whole.take(kept), whole.take(held)
+
+    def _team(self) -> Team:
+        work = self.data.table.n_rows * self.data.table.n_columns * self.recipe.loss.n_outputs
+        return Team(max(1, min(count_threads(self.model.n_jobs), work // THREAD_WORK)))
+
+    def _learn_statistics(self) -> None:
+        model, recipe = self.model, self.recipe
+        if self.cluster.size > 1:
+            raise ValueError("target_statistics=True needs all rows in one process; set it False.")
+        seed = derive(derive(model._seed, Purpose.ROWS), -1)  # a draw of rows before round 0
+        with self._team() as team:
+            self.statistics = TargetStatistics(
+                self.data, model._schema.levels, pairing_rule(recipe), recipe.loss, seed, team
+            )
+        model._schema = replace(model._schema, statistics=self.statistics.learned)
+        self.recipe = with_statistics(recipe, model._schema)
+        self.data = Dataset(self.statistics.table(), self.data.labels)
+        if self.validation:
+            self.validation_table = model._schema.encode(self.validation.source)
+
+    def _search_rounds(self) -> None:
+        table_without = self.statistics.table if self.statistics else lambda _: self.data.table
+        with self._team() as team:
+            self.mapper = self.recipe.find_bins(self.data, team)[0]
+            n_rounds, self.fold_scores = search_rounds(
+                self.model, self.train, table_without, self.folds, self.recipe, self.mapper, team
+            )
+        self._choose(max_iter=n_rounds)
 
     def count_rounds(self) -> int:
         return int(self.model.max_iter - (0 if self.start is None else self.start.n_rounds))
 
     def run(self, watchers: Watchers) -> None:
-        train = _dataset(self.table, self.train)
         validation = _dataset(self.validation_table, self.validation) if self.validation else None
-        work = train.table.n_rows * train.table.n_columns * self.recipe.loss.n_outputs
-        with Team(max(1, min(count_threads(self.model.n_jobs), work // THREAD_WORK))) as team:
-            self.booster = booster = Booster(train, validation, self.recipe, self.start, team)
+        with self._team() as team:
+            self.booster = booster = Booster(
+                self.data, validation, self.recipe, self.start, team, self.mapper
+            )
             self.stopping = stopping = (
                 self._start_stopping() if self.model.do_early_stopping_ else None
             )
@@ -207,7 +244,7 @@ class Training:
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes of the model as it stands."""
-        scores = [*(self.stopping.scores if self.stopping else []), [], []]
+        scores = [*(self.stopping.scores if self.stopping else [[], self.fold_scores]), []]
         return self.model._fitted_state() | {
             "_forest": self.booster.forest(),
             "train_score_": np.array(scores[0]),
@@ -223,61 +260,24 @@ class Training:
         )
 
     def _start_stopping(self) -> EarlyStopping:
-        model, booster = self.model, self.booster
-        watched = [(self.train, booster.train)]
+        model, booster, labels = self.model, self.booster, self.train.labels
+        seed = derive(model._seed, Purpose.SCORING)
+        is_sampled = model.scoring != "loss" and labels.queries is None
+        rows = spread(seed, SCORED_TRAINING_ROWS, labels.n_rows) if is_sampled else None
+        scorers = [bind_scorer(model, booster, self.train, booster.train, rows)]
         if self.validation and booster.validation:
-            watched.append((self.validation, booster.validation))
-        earlier: list[list[float]] = [[] for _ in watched]
+            scorers.append(bind_scorer(model, booster, self.validation, booster.validation))
+        earlier: list[list[float]] = [[] for _ in scorers]
         if self.start is not None:
             stored = [
                 scores[: model.n_iter_].tolist()
                 for scores in (model.train_score_, model.validation_score_)
             ]
-            if all(len(scores) == model.n_iter_ for scores in stored[: len(watched)]):
-                earlier = stored[: len(watched)]
-        if model.scoring == "loss":
-            scorers = [_negated(tracked.mean_loss) for _, tracked in watched]
-            ceiling = -self.recipe.loss.floor(watched[-1][0].labels)
-        else:
-            scorers, ceiling = [self._bind_scorer(*pair) for pair in watched], 0.0
+            if all(len(scores) == model.n_iter_ for scores in stored[: len(scorers)]):
+                earlier = stored[: len(scorers)]
+        ceiling = perfect_score(model, booster.validation or booster.train)
         return EarlyStopping(scorers, earlier, model.n_iter_no_change, model.tol, ceiling)
 
-    def _bind_scorer(self, part: Part, tracked: Tracked) -> Callable[[], float]:
-        """Score a stand-in for the estimator, which already knows these rows' scores."""
-        rows = np.arange(part.labels.n_rows)
-        if part is self.train and part.labels.queries is None:
-            rows = spread(
-                derive(self.model._seed, Purpose.SCORING), SCORED_TRAINING_ROWS, len(rows)
-            )
-        part = part.take(rows)
-        X, y = part.as_given()
-        scorer = check_scoring(self.model, self.model.scoring)
-        arguments = self.model._scorer_arguments(part.labels)
 
-        stand_in = _stand_in(self.model, self.booster, X, lambda: tracked.scores[:, rows])
-        return lambda: float(scorer(stand_in, X, y, **arguments))
-
-
-def _stand_in(model: Any, booster: Booster, known_X: Any, known_scores: Callable[[], Array]) -> Any:
-    class Growing(type(model)):  # type: ignore[misc]
-        _forest = property(lambda self: booster.forest())
-
-        def __sklearn_is_fitted__(self) -> bool:
-            return True
-
-        def _predict_scores(self, X: Any, offset: Any, n_iter: int | None) -> Array:
-            if X is known_X and offset is None and n_iter is None:
-                return known_scores()
-            return super()._predict_scores(X, offset, n_iter)
-
-    growing = object.__new__(Growing)
-    growing.__dict__.update(vars(model))
-    return growing
-
-
-def _dataset(table: Any, part: Part) -> Dataset:
+def _dataset(table: Table, part: Part) -> Dataset:
     return Dataset(table if part.rows is None else table.take(part.rows), part.labels)
-
-
-def _negated(loss: Callable[[], float]) -> Callable[[], float]:
-    return lambda: -loss()

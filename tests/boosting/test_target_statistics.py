@@ -1,0 +1,187 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+import hgbt
+from hgbt import HistGBClassifier, HistGBRegressor
+from hgbt.boosting.booster import Dataset
+from hgbt.boosting.target_statistics import PRIOR_ROWS, TargetStatistics
+from hgbt.data.table import Table
+from hgbt.objectives.base import Labels
+from hgbt.objectives.regression import SquaredError
+from hgbt.runtime.team import Team
+
+pytestmark = pytest.mark.kernels
+SMALL = {"target_statistics": True, "max_iter": 40, "max_leaf_nodes": 8, "random_state": 0}
+N_LEVELS = 100
+
+
+def shop(n_rows, seed):
+    """Make a target of a number, a column of many levels, and a pair that is useless apart."""
+    effects, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    store, item, city = (random.integers(size, size=n_rows) for size in (30, 30, 400))
+    x = random.normal(size=n_rows)
+    y = x + effects.normal(size=(30, 30))[store, item] + effects.normal(size=400)[city]
+    levels = {"store": store, "item": item, "city": city}
+    X = pd.DataFrame({"x": x} | {name: codes.astype(str) for name, codes in levels.items()})
+    return X, y + 0.3 * random.normal(size=n_rows)
+
+
+X, y = shop(8000, 0)
+X_TEST, Y_TEST = shop(3000, 1)
+CODES = np.random.default_rng(0).integers(N_LEVELS, size=800)
+
+
+def origins(model):
+    return {each.columns for each in model._schema.statistics}
+
+
+def learn(labels):
+    data = Dataset(Table.of_array(CODES[:, None]), labels)
+    return TargetStatistics(data, {0: range(N_LEVELS)}, max, SquaredError(1), 0, Team())
+
+
+def means_of(statistics, held_out=None):
+    return statistics.table(held_out).to_numpy(np.array([1]), Team())[0]
+
+
+def swapped(labels, first, second):
+    """Exchange two targets, which leaves the baseline and the scale as they are."""
+    y = labels.y.copy()
+    y[0, [first, second]] = y[0, [second, first]]
+    return replace(labels, y=y)
+
+
+def test_new_rows_get_the_shrunk_weighted_mean_and_the_count():
+    target, weights = y[:800], np.random.default_rng(1).uniform(1, 3, 800)
+    mean, count = learn(Labels(target[None], weights)).learned
+    residuals = (target - np.average(target, weights=weights)) * weights
+    expected = [
+        residuals[key == CODES].sum() / (weights[key == CODES].sum() / weights.mean() + PRIOR_ROWS)
+        for key in mean.keys
+    ]
+    np.testing.assert_allclose(mean.values * np.abs(residuals).mean(), expected, atol=1e-5)
+    np.testing.assert_array_equal(count.values, np.bincount(CODES)[count.keys])
+
+
+@pytest.mark.parametrize("has_queries", [False, True])
+def test_no_row_sees_its_own_target_or_its_querys(has_queries):
+    labels = Labels(y[None, :800], queries=np.arange(800) // 40 if has_queries else None)
+    before, n_changed = means_of(learn(labels)), 0
+    for row in range(0, 800, 40):
+        other = row + np.flatnonzero(CODES[row:] != CODES[row])[0]
+        after = means_of(learn(swapped(labels, row, other)))
+        blind = np.arange(row, row + 40) if has_queries else [row, other]
+        np.testing.assert_allclose(after[blind], before[blind], atol=1e-6)
+        n_changed += np.count_nonzero(np.abs(after - before) > 1e-3)
+    assert n_changed > 20
+
+
+def test_held_out_targets_reach_no_row():
+    labels, held = Labels(y[None, :800]), np.arange(600, 800)
+    before = means_of(learn(labels), held)
+    for row in held[:10]:
+        after = means_of(learn(swapped(labels, row, row + 100)), held)
+        np.testing.assert_allclose(after, before, atol=1e-6)
+
+
+@pytest.mark.parametrize("stopping", [{}, {"early_stopping": True}, {"max_iter": "auto"}])
+def test_many_levels_and_a_useful_pair_are_learned(stopping):
+    model = HistGBRegressor(**SMALL | stopping).fit(X, y)
+    assert origins(model) == {(3,), (1, 2)}
+    plain = HistGBRegressor(**SMALL | {"target_statistics": False}).fit(X, y)
+    errors = [root_mean_squared_error(Y_TEST, each.predict(X_TEST)) for each in (model, plain)]
+    assert errors[0] < 0.65 * errors[1]
+
+
+@pytest.mark.parametrize("n_ids", [300, 2000, 10**9])
+def test_a_column_of_random_ids_does_no_harm(n_ids):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(12_000, 4)), columns=list("abcd"))
+    labels = frame["a"] * frame["b"] + frame["c"] + random.logistic(size=len(frame)) > 0
+    losses = []
+    for data in frame, frame.assign(id=random.integers(n_ids, size=len(frame)).astype(str)):
+        parameters = hgbt.preset("accurate") | {"learning_rate": 0.1, "random_state": 0}
+        model = HistGBClassifier(**parameters).fit(data[:6000], labels[:6000])
+        losses.append(log_loss(labels[6000:], model.predict_proba(data[6000:])))
+    assert losses[1] < 1.01 * losses[0]
+
+
+def test_every_way_of_predicting_agrees():
+    model = HistGBRegressor(**SMALL, n_jobs=1).fit(X, y)
+    expected = model.predict(X_TEST)
+    np.testing.assert_array_equal(model.predict(X_TEST[:1]), expected[:1])
+    np.testing.assert_array_equal(list(model.staged_predict(X_TEST))[-1], expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X_TEST), expected)
+    threaded = HistGBRegressor(**SMALL, n_jobs=3).fit(X, y)
+    np.testing.assert_array_equal(threaded.predict(X_TEST), expected)
+    assert model.n_features_in_ == len(model.is_categorical_) == 4
+
+
+def test_missing_is_a_level_and_unseen_levels_are_missing():
+    is_missing = np.arange(len(y)) % 10 == 0
+    frame = X.assign(city=X["city"].mask(is_missing))
+    model = HistGBRegressor(**SMALL).fit(frame, y + 10 * is_missing)
+    unseen = model.predict(X_TEST.assign(city="new"))
+    np.testing.assert_array_equal(unseen, model.predict(X_TEST.assign(city=None)))
+    assert unseen.mean() > Y_TEST.mean() + 8
+
+
+def test_units_do_not_matter_and_zero_weight_is_absent():
+    weights = np.random.default_rng(0).integers(0, 3, len(y)).astype(float)
+    kept = weights > 0
+    expected = HistGBRegressor(**SMALL).fit(X[kept], y[kept], weights[kept]).predict(X_TEST)
+    model = HistGBRegressor(**SMALL).fit(X, np.where(kept, y, 1e6) * 2**30, weights / 2**20)
+    np.testing.assert_allclose(model.predict(X_TEST) / 2**30, expected, atol=1e-6)
+
+
+def test_means_are_of_what_the_offset_leaves():
+    offset = X["city"].astype(float).to_numpy()
+    expected = HistGBRegressor(**SMALL).fit(X, y).predict(X_TEST)
+    model = HistGBRegressor(**SMALL).fit(X, y + offset, offset=offset)
+    np.testing.assert_allclose(model.predict(X_TEST, offset=0), expected, atol=1e-4)
+
+
+def test_each_class_gets_its_means():
+    classes, test_classes = np.digitize(y, [-1, 1]), np.digitize(Y_TEST, [-1, 1])
+    model = HistGBClassifier(**SMALL).fit(X, classes)
+    assert [each.name for each in model._schema.statistics] == 2 * (3 * ["mean"] + ["count"])
+    assert model.score(X_TEST, test_classes) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("constraint", "has_pair"),
+    [([["store", "item"], ["x"]], True), ([["store", "x"], ["item"]], False), ("pairwise", False)],
+)
+def test_paths_obey_interaction_constraints_on_the_users_columns(constraint, has_pair):
+    model = HistGBRegressor(**SMALL, interaction_cst=constraint).fit(X, y)
+    assert ((1, 2) in origins(model)) == has_pair
+    forest, made_of, paths = model._forest, model._schema.origins, {}
+    for start, end in zip(forest.starts, forest.starts[1:], strict=False):
+        for node in start + np.flatnonzero(forest.nodes.left[start:end] > 0):
+            used = paths.get(node, set()) | {X.columns[i] for i in made_of[forest.nodes.column[node]]}
+            paths[start + forest.nodes.left[node]] = paths[start + forest.nodes.left[node] + 1] = used
+    assert any("city" in used for used in paths.values())
+    for used in paths.values():
+        if constraint == "pairwise":
+            assert len(used) <= 2
+        else:
+            assert any(used <= set(allowed) for allowed in [*constraint, ["city"]])
+
+
+def test_a_monotone_column_stays_monotone():
+    model = HistGBRegressor(**SMALL, monotonic_cst={"x": 1}).fit(X, y)
+    steps = np.diff([model.predict(X_TEST[:100].assign(x=x)) for x in np.linspace(-3, 3, 20)], axis=0)
+    assert steps.min() >= 0 < steps.max()
+
+
+def test_a_warm_start_is_refused_and_loses_nothing():
+    model = HistGBRegressor(**SMALL, warm_start=True).fit(X, y)
+    expected = model.predict(X_TEST)
+    with pytest.raises(ValueError, match="cannot continue a model with target_statistics"):
+        model.set_params(max_iter=50).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X_TEST), expected)
