@@ -80,7 +80,10 @@ class Case:
             X, self.y, test_size=0.1, random_state=self.seed, stratify=strata
         )
         kind = lightgbm.LGBMClassifier if self.classifies else lightgbm.LGBMRegressor
-        model, stop = kind(verbose=-1, n_jobs=self.threads), lightgbm.early_stopping(10, False, False)
+        model, stop = (
+            kind(verbose=-1, n_jobs=self.threads),
+            lightgbm.early_stopping(10, False, False),
+        )
         return self.measure(model, X, X_test, y, eval_X=X_val, eval_y=y_val, callbacks=[stop])
 
     def catboost(self, stored):
@@ -128,7 +131,9 @@ def compare(name, options):
         else:
             others = [case.lightgbm()] if options.comparison == "categorical" else []
             results.append([case.hgbt(), case.scikit_learn(), *others])
-    ours, *peers = (list(map(fmean, zip(*runs, strict=True))) for runs in zip(*results, strict=True))
+    ours, *peers = (
+        list(map(fmean, zip(*runs, strict=True))) for runs in zip(*results, strict=True)
+    )
     return ours, min(peers)
 
 

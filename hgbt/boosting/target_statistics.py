@@ -16,8 +16,8 @@ import numpy as np
 from hgbt.boosting.booster import Dataset
 from hgbt.data.statistics import Statistic, to_keys
 from hgbt.data.table import Table
-from hgbt.objectives.base import Labels, Loss
 from hgbt.model.prediction import starting_scores
+from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.draws import derive
 from hgbt.runtime.sums import padded
@@ -32,7 +32,7 @@ MAX_PAIR_MEANS = 32
 MIN_EVIDENCE = 3.0  # the t statistic that a pair must reach
 COUNT_PAIRS = True
 DROP = True
-PAIRLEV = 64
+PAIRLEV = 255
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class TargetStatistics:
         self._order = np.argsort(self._turns, kind="stable")
 
         self._levels = levels
-        self._codes = dict(zip(levels, train.table.to_numpy(np.array([*levels]), team), strict=True))
+        self._codes = dict(
+            zip(levels, train.table.to_numpy(np.array([*levels]), team), strict=True)
+        )
         singles = [self._group((column,)) for column in levels]
         singles.sort(key=lambda single: -len(single.keys))
         self._groupings = [single for single in singles if len(single.keys) > MANY_LEVELS]

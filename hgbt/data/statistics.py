@@ -27,7 +27,9 @@ def to_keys(
     return keys
 
 
-def look_up(statistics: Sequence[Statistic], codes: Mapping[int, Array], levels: Mapping[int, Sized]) -> list[Array]:
+def look_up(
+    statistics: Sequence[Statistic], codes: Mapping[int, Array], levels: Mapping[int, Sized]
+) -> list[Array]:
     """Return each statistic's column, given the level codes of the columns it is made from."""
     found, known = [], None
     for each in statistics:

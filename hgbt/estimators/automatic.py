@@ -15,8 +15,7 @@ PATIENCE = 2.0  # rounds without gain, times the learning rate
 
 class Shape(NamedTuple):
     n_rows: int
-    n_columns: int
-    n_outputs: int
+    mean_weight: float  # the unit of sums of hessians
 
 
 def _between(low: float, value: float, high: float) -> float:
@@ -24,16 +23,19 @@ def _between(low: float, value: float, high: float) -> float:
 
 
 RULES: dict[str, Callable[[Shape], float]] = {
-    "learning_rate": lambda shape: round(_between(0.02, 0.05 * (shape.n_rows / 3e4) ** 0.2, 0.1), 3),
+    "learning_rate": lambda shape: round(
+        _between(0.02, 0.05 * (shape.n_rows / 3e4) ** 0.2, 0.1), 3
+    ),
     "max_leaf_nodes": lambda shape: round(_between(8, math.sqrt(shape.n_rows) / 6, 127)),
     "min_samples_leaf": lambda shape: 14 if shape.n_rows < TINY else 5,
+    "l2_regularization": lambda shape: shape.mean_weight,
     "subsample": lambda shape: 1.0 if shape.n_rows < TINY else 0.5,
     "validation_fraction": lambda shape: _between(0.02, 2e4 / shape.n_rows, 0.2),
 }
 
 
 def choose_parameters(model: Any, shape: Shape) -> dict[str, Any]:
-    """Return a value for each parameter that is "auto", but for a `max_iter` that needs a search."""
+    """Return a value for each parameter that is "auto", except `max_iter`."""
     chosen = {name: rule(shape) for name, rule in RULES.items() if is_auto(getattr(model, name))}
     if is_auto(model.max_iter):
         rate = chosen.get("learning_rate", model.learning_rate)

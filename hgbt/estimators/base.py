@@ -40,7 +40,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     max_leaf_nodes: int | str | None = 31
     max_depth: int | None = None
     min_samples_leaf: int | str = 20
-    l2_regularization: float = 0.0
+    l2_regularization: float | str = 0.0
     max_features: float = 1.0
     max_bins: int = 255
     categorical_features: Any = "from_dtype"

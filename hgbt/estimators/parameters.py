@@ -82,7 +82,7 @@ COMMON_FORMS = {
     "max_leaf_nodes": [integer(2, MAX_LEAVES), AUTO, NONE],
     "max_depth": [integer(1), NONE],
     "min_samples_leaf": [integer(1), AUTO],
-    "l2_regularization": [NON_NEGATIVE],
+    "l2_regularization": [NON_NEGATIVE, AUTO],
     "max_features": [SHARE],
     "max_bins": [integer(2, MAX_BINS)],
     "categorical_features": [one_of("from_dtype"), LIST, NONE],

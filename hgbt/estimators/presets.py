@@ -12,7 +12,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "sampling": "mvs",
         "subsample": "auto",
         "max_features": 0.35,
-        "l2_regularization": 1.0,
+        "l2_regularization": "auto",
         "tol": 1e-4,
         "target_statistics": True,
     },

@@ -61,7 +61,9 @@ def with_statistics(recipe: Recipe, schema: Schema) -> Recipe:
     extra, rule, origins = (0, len(schema.statistics)), recipe.trees.interactions, schema.origins
     if isinstance(rule, list):
         rule = [{i for i, made_of in enumerate(origins) if one.issuperset(made_of)} for one in rule]
-    trees = replace(recipe.trees, monotonic=np.pad(recipe.trees.monotonic, extra), interactions=rule)
+    trees = replace(
+        recipe.trees, monotonic=np.pad(recipe.trees.monotonic, extra), interactions=rule
+    )
     return replace(recipe, trees=trees, is_categorical=np.pad(recipe.is_categorical, extra))
 
 

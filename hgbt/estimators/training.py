@@ -65,7 +65,7 @@ class Training:
             self._check_warm_start(source)
         self.train = self._check(source, given, learns=self.start is None)
         self.n_rows = cluster.position(self.train.labels.n_rows)[1]
-        shape = automatic.Shape(self.n_rows, source.n_columns, model._count_outputs())
+        shape = automatic.Shape(self.n_rows, self.train.labels.total_weight / self.n_rows)
         model.auto_params_ = {}
         self._choose(**automatic.choose_parameters(model, shape))
         self.validation: Part | None = None
@@ -154,7 +154,10 @@ class Training:
         offset = check_offset(offset, n_rows, model._count_outputs(), f"offset{suffix}")
         queries = model._find_queries(source, given, learns)
         part = Part(source, y, replace(labels, offset=offset, queries=queries))
-        weights = labels.weights
+        if queries is not None and (np.diff(queries) < 0).any():
+            # Draws go by a row's place, and a cluster has to keep each query's rows together.
+            part = part.take(np.argsort(queries, kind="stable"))
+        weights = part.labels.weights
         if weights is not None and not weights.all():
             part = part.take(np.flatnonzero(weights))
         if not self.cluster.position(part.labels.n_rows)[1]:
@@ -164,7 +167,7 @@ class Training:
         return part
 
     def _plan_validation(self, groups: Any, has_validation: bool) -> None:
-        """Hold rows out of the fit to stop it early, or plan the folds that will find its rounds."""
+        """Hold rows out of the fit to stop it early, or plan the folds that find its rounds."""
         model, whole, fraction = self.model, self.train, self.model.validation_fraction
         has_splitter = hasattr(fraction, "split")
         if has_validation and not model.early_stopping:
@@ -226,6 +229,7 @@ class Training:
             self.booster = booster = Booster(
                 self.data, validation, self.recipe, self.start, team, self.mapper
             )
+            del validation  # binned by now; a worker of a cluster frees its raw rows
             self.stopping = stopping = (
                 self._start_stopping() if self.model.do_early_stopping_ else None
             )

@@ -163,8 +163,12 @@ def test_paths_obey_interaction_constraints_on_the_users_columns(constraint, has
     forest, made_of, paths = model._forest, model._schema.origins, {}
     for start, end in zip(forest.starts, forest.starts[1:], strict=False):
         for node in start + np.flatnonzero(forest.nodes.left[start:end] > 0):
-            used = paths.get(node, set()) | {X.columns[i] for i in made_of[forest.nodes.column[node]]}
-            paths[start + forest.nodes.left[node]] = paths[start + forest.nodes.left[node] + 1] = used
+            used = paths.get(node, set()) | {
+                X.columns[i] for i in made_of[forest.nodes.column[node]]
+            }
+            paths[start + forest.nodes.left[node]] = paths[start + forest.nodes.left[node] + 1] = (
+                used
+            )
     assert any("city" in used for used in paths.values())
     for used in paths.values():
         if constraint == "pairwise":
@@ -175,7 +179,9 @@ def test_paths_obey_interaction_constraints_on_the_users_columns(constraint, has
 
 def test_a_monotone_column_stays_monotone():
     model = HistGBRegressor(**SMALL, monotonic_cst={"x": 1}).fit(X, y)
-    steps = np.diff([model.predict(X_TEST[:100].assign(x=x)) for x in np.linspace(-3, 3, 20)], axis=0)
+    steps = np.diff(
+        [model.predict(X_TEST[:100].assign(x=x)) for x in np.linspace(-3, 3, 20)], axis=0
+    )
     assert steps.min() >= 0 < steps.max()
 
 
