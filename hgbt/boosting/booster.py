@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -52,8 +51,7 @@ class Tracked:
     def __init__(self, data: Dataset, loss: Loss, scores: Array, team: Team) -> None:
         self.labels, self.loss, self.scores, self._team = data.labels, loss, scores, team
 
-    @cached_property
-    def mean_loss(self) -> Callable[[], float]:
+    def bind_mean_loss(self) -> Callable[[], float]:
         return self.loss.bind_mean(self.labels, self.scores, self._team)
 
 

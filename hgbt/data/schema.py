@@ -61,10 +61,8 @@ class Schema:
 
     def encode(self, source: Source, opened: dict[int, Column] | None = None) -> Table:
         """Turn levels into their codes and times into seconds. Unseen levels become missing."""
-        table = source.table()
-        indices = range(self.n_columns) if table is None else [*self.levels, *self.times]
         columns = {index: np.broadcast_to(np.nan, source.n_rows) for index in self.ignored}
-        for index in indices:
+        for index in sorted({*self.levels, *self.times, *source.irregular}):
             if index not in columns:
                 with naming(source, index):
                     column = (
@@ -74,11 +72,14 @@ class Schema:
                     columns[index] = encode(index, column, source)
         found = look_up(self.statistics, columns, self.levels)
         columns |= dict(enumerate(found, self.n_columns))
-        return (table or Table.of_nothing(source.n_rows, self.n_columns)).with_columns(columns)
+        return source.numeric_table().with_columns(columns)
 
     def encode_rows(self, source: Source) -> Array:
         """Encode a few rows as a C-ordered float64 array, with as little set-up as can be."""
-        if not self.levels and not self.times and (numbers := source.numbers()) is not None:
+        if not self.times and (numbers := source.numbers(self.codes, self.ignored)) is not None:
+            if self.statistics:
+                codes = {index: numbers[:, index] for index in self.levels}
+                numbers = np.column_stack([numbers, *look_up(self.statistics, codes, self.levels)])
             return np.ascontiguousarray(numbers, np.float64)
         table = self.encode(source)
         return table.to_numpy(np.arange(table.n_columns), Team()).T.copy()
@@ -157,9 +158,8 @@ def learn_schema(
     """Learn from the training `rows` (by default, all), and encode every row."""
     infers = isinstance(categorical_features, str) and source.infers_categories
     declared = _declared(source, categorical_features)
-    is_plain = not source.infers_categories and source.data.dtype.kind in "biuf"
     opened, kinds, counts = {}, {}, {}
-    for index in sorted(declared) if is_plain else range(source.n_columns):
+    for index in sorted(declared.union(source.irregular)):
         if index not in ignored:
             with naming(source, index):
                 opened[index] = column = source.column(index)

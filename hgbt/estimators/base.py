@@ -73,6 +73,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     target_statistics: bool = False
     offset_column: int | str | None = None
 
+    __metadata_request__fit = {"groups": False}  # a search's groups are for its splitter
     _forms: ClassVar[dict[str, list[Form]]] = COMMON_FORMS
     # Fitting sets these, beside the attributes that end in an underscore.
     _STATE: ClassVar[tuple[str, ...]] = (

@@ -67,7 +67,8 @@ def bind_scorer(
 ) -> Callable[[], float]:
     """Return a function that gives the current score. A scorer is shown only `rows`, if given."""
     if model.scoring == "loss":
-        return lambda: -tracked.mean_loss()
+        mean_loss = tracked.bind_mean_loss()
+        return lambda: -mean_loss()
     shown = np.arange(part.labels.n_rows) if rows is None else rows
     part = part.take(shown)
     X, y = part.as_given()
