@@ -232,3 +232,23 @@ def test_lightgbm_and_a_loaded_copy_give_the_same_shap_values(tmp_path):
     theirs = peer.predict(X[:100], pred_contrib=True)
     assert_allclose(values[:100], theirs[:, :-1], atol=1e-10)
     assert_allclose(model.expected_value_, theirs[:, -1], atol=1e-10)
+
+
+def test_target_statistics_are_credited_to_the_users_columns():
+    rng = np.random.default_rng(0)
+    n_rows = 6000
+    shop, item = rng.integers(25, size=(2, n_rows))
+    X = pd.DataFrame({"noise": rng.normal(size=n_rows), "shop": shop, "item": item})
+    y = rng.normal(size=(25, 25))[shop, item] + rng.normal(size=25)[shop] / 2
+    model = HistGBRegressor(categorical_features=[1, 2], target_statistics=True, **QUICK).fit(X, y)
+    table = pd.DataFrame(model.trees_to_table()).dropna(subset="feature")
+    assert "mean(shop, item)" in set(table["feature"])
+    reads = np.array([table["feature"].str.contains(name) for name in X.columns])
+    assert_array_equal(model.split_counts_, reads.sum(axis=1))
+    gains = reads / reads.sum(axis=0) @ table["gain"]
+    assert_allclose(model.feature_importances_, gains / gains.sum())
+    X.loc[:20, "shop"] = 99
+    assert model.shap_values(X).shape == X.shape
+    assert_allclose(total(model, X), model.predict(X), atol=1e-12)
+    assert_allclose(total(model, X[:1]), model.predict(X[:1]), atol=1e-12)
+    assert model.apply(X).shape == (n_rows, 15)

@@ -138,3 +138,16 @@ def test_bad_arguments_are_refused_before_a_figure_is_made(fitted, monkeypatch):
         with pytest.raises(error, match=message):
             call()
     assert not plt.get_fignums()
+
+
+def test_a_model_with_searched_rounds_and_target_statistics():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(150, size=1500)
+    X = pd.DataFrame({"shop": codes.astype(str), "size": rng.normal(size=1500)})
+    model = HistGBRegressor(max_iter="auto", learning_rate=0.5, target_statistics=True, n_jobs=1)
+    model.fit(X, rng.normal(size=150)[codes] + X["size"] + rng.normal(size=1500))
+    validation, _ = plot.learning_curves(model).lines
+    assert_array_equal(validation.get_ydata(), -model.validation_score_)
+    assert any(text.get_text().startswith("mean(shop) ≤") for text in boxes(plot.tree(model)))
+    for ax in plot.importances(model), plot.shap_summary(model, X):
+        assert {label.get_text() for label in ax.get_yticklabels()} == {"shop", "size"}
