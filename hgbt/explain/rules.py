@@ -11,8 +11,13 @@ def column_name(schema: Schema, column: int) -> str:
     """Name a column of the user's, or a statistic, as in "mean(city, shop)"."""
     if column < schema.n_columns:
         return f"x{column}" if schema.names is None else schema.names[column]
-    statistic = schema.statistics[column - schema.n_columns]
-    return f"{statistic.name}({', '.join(column_name(schema, own) for own in statistic.columns)})"
+    place = column - schema.n_columns
+    kinds = [(each.name, each.columns) for each in schema.statistics]
+    name, columns = kinds[place]
+    namesakes = [i for i, kind in enumerate(kinds) if kind == kinds[place]]
+    if len(namesakes) > 1:  # several outputs have several means
+        name += f"[{namesakes.index(place)}]"
+    return f"{name}({', '.join(column_name(schema, own) for own in columns)})"
 
 
 def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:

@@ -252,3 +252,8 @@ def test_target_statistics_are_credited_to_the_users_columns():
     assert_allclose(total(model, X), model.predict(X), atol=1e-12)
     assert_allclose(total(model, X[:1]), model.predict(X[:1]), atol=1e-12)
     assert model.apply(X).shape == (n_rows, 15)
+
+    model = HistGBClassifier(categorical_features=[1, 2], target_statistics=True, **QUICK)
+    model.fit(X, pd.qcut(y, 3, labels=False))
+    assert {"mean[0](shop, item)", "mean[1](shop, item)"} < set(model.trees_to_table()["feature"])
+    assert_allclose(total(model, X), model.decision_function(X), atol=1e-12)
