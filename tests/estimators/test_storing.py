@@ -78,6 +78,7 @@ def test_a_model_comes_back_whole(kind, trip, path):
     for name in vars(model).keys() - {"_forest", "_schema"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name), err_msg=name)
     np.testing.assert_equal(loaded._forest.nodes, model._forest.nodes)
+    np.testing.assert_equal(loaded._schema.statistics, model._schema.statistics)
     assert loaded.categories_ == model.categories_
     assert loaded.feature_names_in_.tolist() == NAMES  # FAULTS row 7
     for some in rows, rows[:3]:
@@ -180,6 +181,11 @@ def test_offsets_are_remembered(path):
         loaded.predict(X)
     model = HistGBRegressor(max_iter=2, offset_column=2).fit(X, Y)
     np.testing.assert_array_equal(through_file(model, path).predict(X), model.predict(X))
+
+
+def test_a_ranker_remembers_that_it_needs_queries(path):
+    with pytest.raises(ValueError, match="fitted with qid"):
+        through_file(fitted("ranker"), path).score(make_frame(4), [0, 1, 0, 1])
 
 
 def test_an_unfitted_model_pickles_but_does_not_save(path):

@@ -24,6 +24,7 @@ from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
 X = np.random.default_rng(0).normal(size=(300, 3))
 Y = X[:, 0] + X[:, 1] ** 2
+EXPORTED = [kind for kind in KINDS if kind != "accurate"]
 
 
 def booster(model, **options):
@@ -66,7 +67,7 @@ def hard_rows(model):
     return frame
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "quantiles"])
+@pytest.mark.parametrize("kind", [kind for kind in EXPORTED if kind != "quantiles"])
 def test_lightgbm_agrees(kind):
     model = fitted(kind)
     rows = hard_rows(model)
@@ -75,7 +76,7 @@ def test_lightgbm_agrees(kind):
     assert_close(found, expected[:, 1] if kind == "binary" else expected)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EXPORTED)
 def test_lightgbm_s_raw_scores_are_the_same_bits(kind):
     model = fitted(kind)
     rows = hard_rows(model)
@@ -83,7 +84,7 @@ def test_lightgbm_s_raw_scores_are_the_same_bits(kind):
     assert_array_equal(found, model._predict_scores(rows, None, None).T.squeeze())
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", EXPORTED)
 def test_onnx_agrees(kind):
     model = fitted(kind)
     rows = hard_rows(model)
@@ -177,7 +178,7 @@ def test_lightgbm_s_shap_values_see_the_node_weights(weight):
     weights = weight * (1.0 + np.arange(len(Y)) % 3)
     model = HistGBRegressor(max_iter=5).fit(X, Y, weights)
     contributions = booster(model).predict(X, pred_contrib=True)
-    assert_allclose(contributions.sum(axis=1), model.predict(X), atol=1e-12)
+    assert_allclose(contributions[:, :-1], model.shap_values(X), atol=1e-7)
     assert_allclose(contributions[:, -1], np.average(model.predict(X), weights=weights), 1e-6)
 
 
@@ -205,6 +206,17 @@ def test_an_offset_is_never_dropped_silently(column):
         to_lightgbm(model)
     assert_close(np.exp(booster(model, raw_score=True).predict(numbers) + X[:, 2]), expected)
     assert_close(run_onnx(model, numbers, offset=X[:, 2:].copy())["prediction"], expected)
+
+
+@BOTH
+def test_statistics_are_refused_only_if_they_are_split_on(exported):
+    with pytest.raises(ValueError, match="splits on statistics"):
+        exported(fitted("accurate"), None)
+    x = np.column_stack([X[:, 0], np.arange(len(X)) % 100])
+    model = HistGBRegressor(max_iter=2, max_depth=1, categorical_features=[1])
+    model.set_params(target_statistics=True).fit(x, x[:, 0])
+    assert model._schema.statistics
+    assert_close(exported(model, encode(model, x)), model.predict(x))
 
 
 def test_lightgbm_refuses_endless_lists_of_levels(monkeypatch):

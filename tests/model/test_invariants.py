@@ -71,7 +71,7 @@ def is_refused_or_sound(*edit):
         (("forest", "missing_left", 0), 2, "0 or 1"),
         (("forest", "n_levels", -1), 1, "add up"),
         (("forest", "levels", 0), -1, "does not exist"),
-        (("forest", "levels", -1), 45, "does not exist"),
+        (("forest", "levels", -1), 80, "does not exist"),
         (("forest", "levels"), np.zeros_like, "sorted"),
         (("forest", "starts", 1), 0, "must rise"),
         (("forest", "starts", -1), 2**62, "must rise"),
@@ -97,13 +97,23 @@ def test_a_broken_rule_is_named(place, value, message, path):
         load_with(saved("multiclass", path), ("model", *place), value, path)
 
 
-def test_a_file_cannot_widen_the_rows_that_a_model_accepts(path):
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("columns", [0]), ("keys", np.flip), ("keys", lambda keys: keys[1:]), ("measures", [])],
+)
+def test_a_broken_statistic_is_refused(field, value, path):
+    place = "model", "columns", "statistics", 0, field
+    with pytest.raises(ValueError, match=r"damaged.*(statistic|column does not exist)"):
+        load_with(saved("accurate", path), place, value, path)
+
+
+def test_a_file_cannot_change_the_width_of_the_rows(path):
     model = load_with(saved("binary", path), ("model", "attributes", "n_features_in_"), 2, path)
     with pytest.raises(ValueError, match="expecting 5 features"):
         model.predict(np.zeros((3, 2)))
 
 
-@pytest.mark.parametrize("kind", ["quantiles", "binary"])
+@pytest.mark.parametrize("kind", ["quantiles", "accurate"])
 def test_any_field_of_any_type(kind, path):
     content, rng = saved(kind, path), np.random.default_rng(0)
     values = [None, -1, 2**70, 0.5, "x", [], [[]], {}, {1: 2}, np.zeros(2), np.zeros((0, 2), "i4")]

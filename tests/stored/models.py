@@ -11,13 +11,13 @@ NAMES = ["dist, km", "x[0]<1", "colour", "shop", "day"]
 
 
 def make_frame(n_rows=600, seed=0):
-    """Numbers, strings, 45 integer levels and times, each with missing values."""
+    """Numbers, strings, 80 integer levels and times, each with missing values."""
     rng = np.random.default_rng(seed)
     columns = [
         rng.normal(size=n_rows),
         rng.integers(-3, 4, n_rows).astype(float),
         rng.choice(["red", "green", "blue", "gr\u00e5", 'a "b"\n'], n_rows),
-        pd.Categorical(10 * rng.integers(0, 45, n_rows)),
+        pd.Categorical(10 * rng.integers(0, 80, n_rows)),
         np.datetime64("2020-01-01", "s") + rng.integers(0, 50, n_rows) * np.timedelta64(1, "D"),
     ]
     frame = pd.DataFrame(dict(zip(NAMES, columns, strict=True)))
@@ -47,6 +47,7 @@ def _cases(X, y):
         "binary": (classifier(class_weight={7: 2, -1: 1}), np.where(y > 3.5, 7, -1), {}),
         "multiclass": (classifier(), np.array(["low", "mid", "high"])[grade], {}),
         "ranker": (hgbt.HistGBRanker(), grade, {"qid": np.arange(len(X)) // 20}),
+        "accurate": (classifier(**hgbt.preset("accurate")), y > 3.5, {}),
     }
 
 
@@ -59,6 +60,7 @@ KINDS = [
     "binary",
     "multiclass",
     "ranker",
+    "accurate",
 ]
 
 
