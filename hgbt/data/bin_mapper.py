@@ -3,22 +3,25 @@
 Every decision rests on the values alone, so a dense and a sparse copy of a table get the same bins.
 """
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from hgbt.data.edges import Edges, find_edges
 from hgbt.data.table import Table
 from hgbt.runtime.cluster import ALONE, Cluster
+from hgbt.runtime.compiler import kernel
 from hgbt.runtime.draws import spread
+from hgbt.runtime.structs import Job
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
 SAMPLE_ROWS = 200_000
 PROBE_ROWS = 1000
 SPARSE_SHARE = 0.1  # a column with fewer non-zeros than this is handled by its non-zeros
-SAMPLE_BYTES = 2**24  # of the columns that are sampled at once
+ONE_HOT_SHARE = 0.75  # and so is one with fewer than this, if it never meets its neighbour's
+BATCH_VALUES = 2**19  # of the columns that are sorted together
 MAX_BINS = 2**16 - 1
 FEW_LEVELS = 4  # up to which each level is tried against the rest, however rare
 
@@ -59,31 +62,26 @@ def fit_bins(
     settings: BinSettings,
     team: Team,
     cluster: Cluster = ALONE,
-) -> tuple[BinMapper, csc_array]:
-    """Return the mapper, and the non-zeros of its sparse features, which it had to find."""
+) -> tuple[BinMapper, Table]:
+    """Return the mapper, and a copy of the table in which its sparse features are compressed."""
     first_row, n_total = cluster.position(table.n_rows)
 
     def sample(size: int) -> Array:
         return spread(settings.seed, size, n_total, first_row, table.n_rows)
 
-    n_probed = cluster.sum(table.take(sample(PROBE_ROWS)).count_nonzero(team))
-    is_sparse = (n_probed <= SPARSE_SHARE * min(PROBE_ROWS, n_total)) & ~is_categorical
-    edges: dict[int, Array] = {}
-
+    is_sparse = _Probe(table.take(sample(PROBE_ROWS)), team).find_sparse(cluster) & ~is_categorical
+    # The copy takes its converted entries with it when it goes.
+    table = copy.copy(table).compress(np.flatnonzero(is_sparse), team)
     dense = np.flatnonzero(~is_sparse & ~is_categorical)
     rows = sample(max(SAMPLE_ROWS, 4 * settings.max_bins))
-    edges |= _cut_dense(table, dense, rows, weights, settings.max_bins, team, cluster)
+    edges = _cut_dense(table, dense, rows, weights, settings.max_bins, team, cluster)
 
-    sparse = np.flatnonzero(is_sparse)
-    nonzeros = table.to_sparse(sparse, team)
-    is_frequent = cluster.sum(np.diff(nonzeros.indptr)) >= settings.min_samples_leaf
-    if not is_frequent.all():
-        sparse, nonzeros = sparse[is_frequent], nonzeros[:, is_frequent]
-    found = _cut_sparse(nonzeros, weights, settings, cluster)
-    edges |= dict(zip(sparse.tolist(), found, strict=True))
-    has_missing = np.ones(table.n_columns, bool)
-    owners = np.searchsorted(nonzeros.indptr, np.flatnonzero(np.isnan(nonzeros.data)), "right") - 1
-    has_missing[sparse] = cluster.sum(np.bincount(owners, minlength=len(sparse))) > 0
+    has_missing, sparse = np.ones(table.n_columns, bool), np.flatnonzero(is_sparse)
+    if len(sparse):
+        counts = np.diff(table.spans(sparse)).ravel()
+        sparse = sparse[cluster.sum(counts) >= settings.min_samples_leaf]
+        found, has_missing[sparse] = _cut_sparse(table, sparse, weights, settings, team, cluster)
+        edges |= dict(zip(sparse.tolist(), found, strict=True))
 
     n_levels = np.full(table.n_columns, -1)
     for column in np.flatnonzero(is_categorical).tolist():
@@ -98,7 +96,47 @@ def fit_bins(
     mapper = BinMapper(
         columns, all_edges, is_sparse[columns], has_missing[columns], n_levels[columns]
     )
-    return mapper, nonzeros
+    return mapper, table
+
+
+class _Probe(Job):
+    """Counts each column's non-zeros in a few rows, and those that it shares with the next column."""
+
+    table: Table
+    counts: Array
+    values: Array
+
+    def __init__(self, table: Table, team: Team) -> None:
+        self.n_tasks, self.table = min(team.size, table.n_columns), table
+        self.counts, self.values = (
+            np.zeros((2, table.n_columns), np.int64),
+            np.empty((team.size, 2, table.n_rows)),
+        )
+        team.do(self)
+
+    def find_sparse(self, cluster: Cluster) -> Array:
+        (counts, shared), n_rows = cluster.sum(self.counts), cluster.position(self.table.n_rows)[1]
+        is_apart = (shared[:-1] == 0) & (counts[:-1] > 0) & (counts[1:] > 0)
+        is_one_hot = np.append(is_apart, False) | np.append(False, is_apart)
+        return counts <= np.where(is_one_hot, ONE_HOT_SHARE, SPARSE_SHARE) * n_rows
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        n_columns, values, following = (
+            self.counts.shape[1],
+            self.values[thread, 0],
+            self.values[thread, 1],
+        )
+        begin, end = task * n_columns // self.n_tasks, (task + 1) * n_columns // self.n_tasks
+        self.table.read(begin, 0, values)
+        for column in range(begin, end):
+            self.table.read((column + 1) % n_columns, 0, following)
+            count = shared = 0
+            for i in range(len(values)):
+                count += values[i] != 0
+                shared += (values[i] != 0) & (following[i] != 0)
+            self.counts[0, column], self.counts[1, column] = count, shared
+            values, following = following, values
 
 
 def _cut_dense(
@@ -111,67 +149,77 @@ def _cut_dense(
     cluster: Cluster,
 ) -> dict[int, Array]:
     """Find edges on a sample of rows, leaving out the columns that hold one value only."""
-    sample, n_sampled = table.take(rows), cluster.position(len(rows))[1]
-    sample_weights = None if weights is None else cluster.concatenate(weights[rows])
+    n_sampled, found = cluster.position(len(rows))[1], {}
     is_whole = n_sampled == cluster.position(table.n_rows)[1]
-
-    def cut(values: Array) -> Array:
-        return find_edges(values, sample_weights, max_bins)
-
-    found = {}
-    batch = max(team.size, SAMPLE_BYTES // (8 * n_sampled))
+    sample = table if is_whole or not len(columns) else table.take(rows)
+    if weights is not None:
+        weights = cluster.concatenate(weights[rows])
+    batch = max(team.size, BATCH_VALUES // n_sampled)
     for start in range(0, len(columns), batch):
         chosen = columns[start : start + batch]
         samples = cluster.concatenate(sample.to_numpy(chosen, team), axis=1)
-        cuts = team.map(cut, samples) if n_sampled > 10 * PROBE_ROWS else map(cut, samples)
-        for column, values, edges in zip(chosen.tolist(), samples, cuts, strict=True):
+        n_missing = np.isnan(samples).sum(axis=1)
+        repeated = None if weights is None else np.tile(weights, len(chosen))
+        starts = n_sampled * np.arange(len(chosen) + 1)
+        cuts = find_edges(samples.ravel(), repeated, starts, max_bins, team)
+        for column, edges, n_nan in zip(chosen.tolist(), cuts, n_missing.tolist(), strict=True):
+            is_mixed = 0 < n_nan < n_sampled
             if not is_whole and len(edges) + 1 < max_bins:
-                values, edges = _add_rare_values(
-                    table, column, values, sample_weights, max_bins, team, cluster
+                # The sample leaves bins unused, so give them to the values that it missed.
+                values = table.to_numpy(np.array([column]), team)[0]
+                distinct = np.unique(cluster.concatenate(np.unique(values)))
+                is_mixed, values = (
+                    len(distinct) > 1,
+                    np.append(cluster.concatenate(values[rows]), distinct),
                 )
-            if len(edges) or 0 < np.isnan(values).sum() < len(values):
+                joined = (
+                    None
+                    if weights is None
+                    else np.append(weights, np.full(len(distinct), weights.min()))
+                )
+                (edges,) = find_edges(values, joined, np.array([0, len(values)]), max_bins, team)
+            if len(edges) or is_mixed:
                 found[column] = edges
     return found
 
 
-def _add_rare_values(
+def _cut_sparse(
     table: Table,
-    column: int,
-    sampled: Array,
+    columns: Array,
     weights: Array | None,
-    max_bins: int,
+    settings: BinSettings,
     team: Team,
     cluster: Cluster,
-) -> tuple[Array, Array]:
-    """Where the sample leaves bins unused, give them to the values that it missed."""
-    distinct = cluster.concatenate(np.unique(table.to_numpy(np.array([column]), team)[0]))
-    missed = np.setdiff1d(distinct, sampled)
-    values = np.concatenate([sampled, missed])
-    if weights is not None:
-        weights = np.append(weights, np.full(len(missed), weights.min()))
-    return values, find_edges(values, weights, max_bins)
+) -> tuple[list[Array], list[bool]]:
+    """Find edges on each column's own non-zeros, which a sample of rows would mostly miss.
 
+    Also tell which columns have missing values.
+    """
+    spans, entries = table.spans(columns), table.entries
+    before, totals = cluster.position(spans[:, 1] - spans[:, 0])
+    sizes = np.minimum(totals, SAMPLE_ROWS) + 1  # with a zero
 
-def _cut_sparse(
-    nonzeros: csc_array, weights: Array | None, settings: BinSettings, cluster: Cluster
-) -> list[Array]:
-    """Find edges on each column's own non-zeros, which a sample of rows would mostly miss."""
-    counts = np.diff(nonzeros.indptr).astype(np.int64)
-    before, totals = cluster.position(counts)
-    samples = []
-    for column, start in enumerate(nonzeros.indptr[:-1].tolist()):
-        entries: slice | Array = slice(start, start + counts[column])
-        if totals[column] > SAMPLE_ROWS:
-            where = int(totals[column]), int(before[column]), int(counts[column])
-            entries = start + spread(settings.seed, SAMPLE_ROWS, *where)
-        rows = nonzeros.indices[entries]
-        samples.append((nonzeros.data[entries], None if weights is None else weights[rows]))
-    found = []
-    for shares in zip(*cluster.gather(samples), strict=True):
-        values, value_weights = zip(*shares, strict=True)
-        joined = None if weights is None else np.concatenate([*value_weights, [1.0]])
-        found.append(find_edges(np.concatenate([*values, [0.0]]), joined, settings.max_bins))
-    return found
+    def sample(i: int) -> tuple[Array, Array | None]:
+        begin, end = spans[i].tolist()
+        chosen: slice | Array = slice(begin, end)
+        if totals[i] > SAMPLE_ROWS:
+            chosen = begin + spread(
+                settings.seed, SAMPLE_ROWS, int(totals[i]), int(before[i]), end - begin
+            )
+        return entries.values[chosen], None if weights is None else weights[entries.rows[chosen]]
+
+    found, zero = [], (np.zeros(1), np.ones(1))
+    for batch in np.split(
+        np.arange(len(columns)), np.flatnonzero(np.diff(sizes.cumsum() // BATCH_VALUES)) + 1
+    ):
+        shares = zip(*cluster.gather([sample(i) for i in batch.tolist()]), strict=True)
+        if pieces := [piece for share in shares for piece in (zero, *share)]:
+            values, value_weights = zip(*pieces, strict=True)
+            joined = None if weights is None else np.concatenate(value_weights)
+            starts = np.append(0, sizes[batch].cumsum())
+            found += find_edges(np.concatenate(values), joined, starts, settings.max_bins, team)
+    n_missing = np.diff(np.flatnonzero(np.isnan(entries.values)).searchsorted(spans)).ravel()
+    return found, (cluster.sum(n_missing) > 0).tolist()
 
 
 def _count_levels(codes: Array, min_count: int, cluster: Cluster) -> tuple[int, int]:

@@ -4,13 +4,14 @@ A feature lives in one of three stores: a column of bytes (alone or in a bundle)
 words, or sparse entries for the rows where it is not at its default bin.
 """
 
+import copy
+
 import numpy as np
-from scipy.sparse import csc_array
 
 from hgbt.data.bin_mapper import BinMapper, BinSettings
 from hgbt.data.bundling import BYTE_CODES, FIRST_CODE, UNBUNDLED, find_bundles
 from hgbt.data.edges import Edges, narrow
-from hgbt.data.table import TILE, Table, count_below
+from hgbt.data.table import TILE, Table, count_below, read_source
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
@@ -29,6 +30,7 @@ FEATURE = np.dtype(
         ("store", np.int32),
         ("place", np.int32),  # the column within the store
         ("first_code", np.int32),  # what bin 0 is stored as
+        ("is_flag", np.int32),  # whether it is in a bundle that gives each member only one code
     ]
 )
 
@@ -38,14 +40,15 @@ class BinnedColumns(Struct):
     features: Array
     bytes: Array  # (n_columns, n_rows)
     words: Array  # (n_columns, n_rows)
-    starts: Array  # the entries, as CSC
+    spans: Array  # (n_columns, 2): where each sparse column's entries begin and end
     entry_rows: Array
     entry_bins: Array
 
     def __init__(
-        self, table: Table, mapper: BinMapper, team: Team, nonzeros: csc_array | None = None
+        self, table: Table, mapper: BinMapper, team: Team, compressed: Table | None = None
     ) -> None:
-        """Bin a table without bundling. `nonzeros` are its sparse features, if already found."""
+        """Bin a table without bundling. `compressed` is what `fit_bins` made of it, if at hand."""
+        table = compressed or copy.copy(table).compress(mapper.columns[mapper.is_sparse], team)
         self.n_rows = table.n_rows
         self.features = features = np.zeros(len(mapper.columns), FEATURE)
         features["n_bins"], features["n_levels"] = mapper.n_bins, mapper.n_levels
@@ -56,9 +59,13 @@ class BinnedColumns(Struct):
         sizes = [self._number(store) for store in (BYTES, WORDS, ENTRIES)]
         self.bytes = np.empty((sizes[BYTES], self.n_rows), np.uint8)
         self.words = np.empty((sizes[WORDS], self.n_rows), np.uint16)
-        if nonzeros is None:
-            nonzeros = table.to_sparse(mapper.columns[mapper.is_sparse], team)
-        self._bin_entries(nonzeros, mapper.edges, team)
+        self.spans, self.entry_rows = (
+            table.spans(mapper.columns[mapper.is_sparse]),
+            table.entries.rows,
+        )
+        self.entry_bins = np.empty(len(self.entry_rows), np.uint16)
+        if sizes[ENTRIES]:
+            team.do(_SparseBinning(self, table, mapper, team))
         team.do(_DenseBinning(self, table, mapper, team))
 
     def _number(self, store: int) -> int:
@@ -66,45 +73,53 @@ class BinnedColumns(Struct):
         self.features["place"][members] = np.arange(len(members))
         return len(members)
 
-    def _bin_entries(self, nonzeros: csc_array, edges: Edges, team: Team) -> None:
-        self.starts = nonzeros.indptr.astype(np.int64)
-        self.entry_rows = np.asarray(nonzeros.indices, np.int32)
-        self.entry_bins = np.empty(nonzeros.nnz, np.uint16)
-        if nonzeros.shape[1]:
-            job = _SparseBinning()
-            job.features = np.flatnonzero(self.features["store"] == ENTRIES)
-            job.n_tasks, job.edges, job.values = len(job.features), edges, nonzeros.data
-            job.records, job.starts, job.bins = self.features, self.starts, self.entry_bins
-            job.scratch = np.empty((team.size, TILE), np.int64)
-            team.do(job)
-
     def bundle(self, settings: BinSettings) -> list[Array]:
         """Move sparse features into shared bytes where that pays; return each bundle's members."""
         sparse = np.flatnonzero(self.features["store"] == ENTRIES)
         if not len(sparse) or not settings.bundle_features:
             return []
-        n_codes = self.features["n_codes"][sparse].astype(np.int64)
+        records = self.features[sparse]
+        n_codes = records["n_codes"].astype(np.int64)
+        can_be_flag = (n_codes == 2) & (records["default_bin"] == 0)
         numbers = find_bundles(
-            self.starts, self.entry_rows, n_codes, self.n_rows, settings.max_conflict_rate
+            self.spans,
+            self.entry_rows,
+            n_codes,
+            can_be_flag,
+            self.n_rows,
+            settings.max_conflict_rate,
         )
         bundles = [sparse[numbers == number] for number in range(numbers.max() + 1)]
-        shared = np.zeros((len(bundles), self.n_rows), np.uint8)
-        for number, members in enumerate(bundles):
+        if not bundles:
+            return []
+        n_plain, plain = len(self.bytes), self.bytes
+        self.bytes = np.zeros((n_plain + len(bundles), self.n_rows), np.uint8)
+        self.bytes[:n_plain] = plain
+        for place, members in enumerate(bundles, n_plain):
             records = self.features[members]
-            records["first_code"] = FIRST_CODE + np.cumsum(records["n_codes"]) - records["n_codes"]
-            for place, first_code in records[["place", "first_code"]].tolist():
-                entries = slice(self.starts[place], self.starts[place + 1])
-                shared[number, self.entry_rows[entries]] = self.entry_bins[entries] + first_code
-            records["store"], records["place"] = BYTES, len(self.bytes) + number
+            ends = FIRST_CODE + np.cumsum(records["n_codes"])
+            records["is_flag"] = is_flag = ends[-1] > BYTE_CODES
+            records["first_code"] = (
+                np.arange(len(members)) if is_flag else ends - records["n_codes"]
+            )
+            self.move_entries(records, self.bytes[place])
+            records["store"], records["place"] = BYTES, place
             self.features[members] = records
-        if bundles:
-            self.bytes = np.concatenate([self.bytes, shared]) if len(self.bytes) else shared
-            counts, stays = np.diff(self.starts), numbers == UNBUNDLED
-            is_kept = np.repeat(stays, counts)
-            self.entry_rows, self.entry_bins = self.entry_rows[is_kept], self.entry_bins[is_kept]
-            self.starts = np.append(0, np.cumsum(counts[stays]))
-            self._number(ENTRIES)
+        kept = [slice(*span) for span in self.spans[numbers == UNBUNDLED].tolist()]
+        self.entry_rows, self.entry_bins = (
+            np.concatenate([array[:0], *(array[part] for part in kept)])
+            for array in (self.entry_rows, self.entry_bins)
+        )
+        counts = np.diff(self.spans[numbers == UNBUNDLED])
+        self.spans = counts.cumsum()[:, None] - counts * [1, 0]
+        self._number(ENTRIES)
         return bundles
+
+    @kernel
+    def move_entries(self, members: Array, codes: Array) -> None:
+        for i in range(len(members)):
+            for entry in range(self.spans[members[i].place, 0], self.spans[members[i].place, 1]):
+                codes[self.entry_rows[entry]] = members[i].first_code + self.entry_bins[entry]
 
 
 class _DenseBinning(Job):
@@ -117,13 +132,8 @@ class _DenseBinning(Job):
     bins: Array
 
     def __init__(self, binned: BinnedColumns, table: Table, mapper: BinMapper, team: Team) -> None:
-        self.n_tasks = -(-table.n_rows // TILE)
-        self.binned, self.table, self.columns, self.edges = (
-            binned,
-            table,
-            mapper.columns,
-            mapper.edges,
-        )
+        self.n_tasks, self.binned, self.table = -(-table.n_rows // TILE), binned, table
+        self.columns, self.edges = mapper.columns, mapper.edges
         self.features = np.flatnonzero(~mapper.is_sparse)
         self.tiles, self.bins = np.empty((team.size, TILE)), np.empty((team.size, TILE), np.int64)
 
@@ -143,23 +153,20 @@ class _DenseBinning(Job):
                 narrow(bins, 0, binned.words[record.place][begin:])
 
 
-class _SparseBinning(Job):
-    features: Array
-    records: Array
-    edges: Edges
-    starts: Array
-    values: Array
-    bins: Array
-    scratch: Array
+class _SparseBinning(_DenseBinning):
+    def __init__(self, binned: BinnedColumns, table: Table, mapper: BinMapper, team: Team) -> None:
+        super().__init__(binned, table, mapper, team)
+        self.features = np.flatnonzero(mapper.is_sparse)
+        self.n_tasks = len(self.features)
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        feature, start, end = self.features[task], self.starts[task], self.starts[task + 1]
-        record = self.records[feature]
+        binned, feature = self.binned, self.features[task]
+        record, end = binned.features[feature], binned.spans[task, 1]
         record.default_bin = count_below(self.edges.edges_of(feature), 0.0)
-        for begin in range(start, end, TILE):
-            bins = self.scratch[thread][: smaller(TILE, end - begin)]
-            self.edges.find_bins(
-                feature, self.values[begin : begin + len(bins)], record.n_bins, bins
-            )
-            narrow(bins, 0, self.bins[begin:])
+        for begin in range(binned.spans[task, 0], end, TILE):
+            tile = self.tiles[thread][: smaller(TILE, end - begin)]
+            bins = self.bins[thread][: len(tile)]
+            read_source(self.table.entries.source, begin, tile)
+            self.edges.find_bins(feature, tile, record.n_bins, bins)
+            narrow(bins, 0, binned.entry_bins[begin:])

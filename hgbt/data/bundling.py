@@ -6,6 +6,8 @@ Each member of a bundle has its own range of codes, and code 0 says that all are
     feature b, 3 bins    0 0 2 1 0         b's codes are 4, 5 and 6
     bundle               3 0 6 5 3
 
+A *flag* has only one bin beside its default. A bundle of many flags spends one code on each.
+
 This is greedy graph colouring, but the graph is never built. A feature is tried on a bounded number
 of bundles, against a bitset of the rows that each has taken.
 """
@@ -25,21 +27,27 @@ UNBUNDLED = -1
 
 
 def find_bundles(
-    starts: Array, rows: Array, n_codes: Array, n_rows: int, max_conflict_rate: float
+    spans: Array,
+    rows: Array,
+    n_codes: Array,
+    can_be_flag: Array,
+    n_rows: int,
+    max_conflict_rate: float,
 ) -> Array:
     """Give each feature a bundle number, or UNBUNDLED where its sparse entries are quicker.
 
-    `starts` and `rows` list, as CSC does, where each feature is not at its default.
+    Each feature's span of `rows` lists where it is not at its default.
     """
-    counts = np.diff(starts)
+    counts = np.diff(spans).ravel()
     colouring = _Colouring()
-    colouring.starts, colouring.rows, colouring.n_codes = starts, rows, n_codes
+    colouring.spans, colouring.rows = spans, rows
+    colouring.n_codes, colouring.can_be_flag = n_codes, can_be_flag.view(np.uint8)
     colouring.taken = np.zeros(n_rows, np.int64)
-    colouring.open_bundles = np.zeros((MAX_TRIED, 4), np.int64)
+    colouring.open_bundles = np.zeros((MAX_TRIED, 5), np.int64)
     colouring.bundles = bundles = np.full(len(counts), UNBUNDLED)
     colouring.max_conflicts = int(max_conflict_rate * n_rows)
     # The columns of one encoded variable are neighbours, so the user's order colours them best.
-    colouring.colour(np.flatnonzero(n_codes < BYTE_CODES))
+    colouring.colour(np.flatnonzero(n_codes <= BYTE_CODES - FIRST_CODE))
 
     sizes = np.bincount(bundles + 1, counts, minlength=1)[1:]
     is_kept = sizes >= ENTRIES_PER_BYTE * n_rows
@@ -49,13 +57,14 @@ def find_bundles(
     return np.append(np.where(is_kept, np.cumsum(is_kept) - 1, UNBUNDLED), UNBUNDLED)[bundles]
 
 
-NUMBER, FREE_CODES, CONFLICTS, FIRST_MEMBER = range(4)
+NUMBER, FREE_CODES, CONFLICTS, FIRST_MEMBER, ALL_FLAGS = range(5)
 
 
 class _Colouring(Struct):
-    starts: Array
+    spans: Array
     rows: Array
     n_codes: Array
+    can_be_flag: Array
     taken: Array  # per row, a bit for each open bundle that has a member there
     open_bundles: Array
     bundles: Array
@@ -66,25 +75,26 @@ class _Colouring(Struct):
         n_bundles = 0
         for i in range(len(features)):
             feature = features[i]
-            rows = self.rows[self.starts[feature] : self.starts[feature + 1]]
-            place = self.find_place(rows, self.n_codes[feature], n_bundles)
+            rows = self.rows[self.spans[feature, 0] : self.spans[feature, 1]]
+            place = self.find_place(rows, feature, n_bundles)
             if place < 0:
                 place = n_bundles % MAX_TRIED
                 if n_bundles >= MAX_TRIED:
                     self.close(place, feature)
                 bundle = self.open_bundles[place]
                 bundle[NUMBER], bundle[FREE_CODES] = n_bundles, BYTE_CODES - FIRST_CODE
-                bundle[CONFLICTS], bundle[FIRST_MEMBER] = 0, feature
+                bundle[CONFLICTS], bundle[FIRST_MEMBER], bundle[ALL_FLAGS] = 0, feature, 1
                 n_bundles += 1
             bundle = self.open_bundles[place]
             self.bundles[feature] = bundle[NUMBER]
             bundle[FREE_CODES] -= self.n_codes[feature]
+            bundle[ALL_FLAGS] &= self.can_be_flag[feature]
             for j in range(len(rows)):
                 bundle[CONFLICTS] += self.taken[rows[j]] >> place & 1
                 self.taken[rows[j]] |= 1 << place
 
     @kernel
-    def find_place(self, rows: Array, n_codes: int, n_bundles: int) -> int:
+    def find_place(self, rows: Array, feature: int, n_bundles: int) -> int:
         """Return the place of the newest open bundle that can take a feature, or -1."""
         clashing = 0
         for j in range(len(rows)):
@@ -92,7 +102,8 @@ class _Colouring(Struct):
         for age in range(min(n_bundles, MAX_TRIED)):
             place = (n_bundles - 1 - age) % MAX_TRIED
             bundle = self.open_bundles[place]
-            if bundle[FREE_CODES] < n_codes:
+            saved = BYTE_CODES * (bundle[ALL_FLAGS] & self.can_be_flag[feature])
+            if bundle[FREE_CODES] + saved < self.n_codes[feature]:
                 continue
             if not clashing >> place & 1:
                 return place
@@ -110,5 +121,5 @@ class _Colouring(Struct):
         bundle = self.open_bundles[place]
         for feature in range(bundle[FIRST_MEMBER], next_feature):
             if self.bundles[feature] == bundle[NUMBER]:
-                for entry in range(self.starts[feature], self.starts[feature + 1]):
+                for entry in range(self.spans[feature, 0], self.spans[feature, 1]):
                     self.taken[self.rows[entry]] &= ~(1 << place)

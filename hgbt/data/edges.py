@@ -5,46 +5,85 @@ Bin b holds the values above edge b - 1, up to and including edge b.
 
 import math
 import sys
+from itertools import pairwise
 
 import numpy as np
 
 from hgbt.data.table import count_below
 from hgbt.runtime.compiler import inline, kernel, outlined
-from hgbt.runtime.structs import Struct
+from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.sums import to_fixed
+from hgbt.runtime.team import Team
 from hgbt.runtime.vectors import count_true, larger, load, smaller, where
 from hgbt.runtime.views import Array
 
 FEW = 4  # edges that one instruction compares
 SQUARES = 2
+THREADED_SORT = 4000  # values in a sort that is long enough to release the GIL for
 HUGE = sys.float_info.max
 SLACK = 1 + 1e-9  # keeps the rounding of weights from deciding an exact tie
 
 
-def find_edges(values: Array, weights: Array | None, max_bins: int) -> Array:
-    """Cut a feature into bins of about equal weight, ignoring NaN.
+def find_edges(
+    values: Array, weights: Array | None, starts: Array, max_bins: int, team: Team
+) -> list[Array]:
+    """Cut features into bins of about equal weight, ignoring NaN, and spoil the arrays.
 
-    Zero, whatever its weight, and any value heavy enough to fill a bin gets a bin to itself.
+    Feature i's values run from `starts[i]` to `starts[i + 1]`. Zero, whatever its weight, and any
+    value heavy enough to fill a bin gets a bin to itself.
     """
-    if weights is None:
-        values, weights = np.sort(values), np.ones(len(values))
-    else:
-        order = np.argsort(values)
-        values, weights = values[order], weights[order]
-    edges = np.empty(min(len(values), max_bins))
-    return edges[: _cut(values.astype(np.float64, copy=False), weights, edges)]
+
+    def sort(part: slice) -> None:
+        if weights is None:
+            values[part].sort()
+        else:
+            order = values[part].argsort()
+            values[part], weights[part] = values[part][order], weights[part][order]
+
+    parts = [slice(*span) for span in pairwise(starts.tolist())]
+    is_worth_threads = len(values) > THREADED_SORT * max(len(parts), 32)
+    (team if is_worth_threads else Team()).map(sort, parts)
+    job = _Cutting()
+    job.n_tasks, job.values, job.starts, job.max_bins = len(parts), values, starts, max_bins
+    job.weights, job.counts = (
+        np.empty(0) if weights is None else weights,
+        np.empty(len(parts), np.int64),
+    )
+    job.scratch = np.empty((team.size, np.diff(starts).max(initial=0)))
+    team.do(job)
+    return [
+        values[part][:count].copy() for part, count in zip(parts, job.counts.tolist(), strict=True)
+    ]
+
+
+class _Cutting(Job):
+    values: Array
+    weights: Array
+    starts: Array
+    max_bins: int
+    counts: Array
+    scratch: Array
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        values, weights = (
+            self.values[self.starts[task] : self.starts[task + 1]],
+            self.scratch[thread],
+        )
+        for i in range(len(values)):
+            weights[i] = self.weights[self.starts[task] + i] if len(self.weights) else 1.0
+        self.counts[task] = _cut(values, weights, self.max_bins)
 
 
 @kernel
-def _cut(values: Array, weights: Array, edges: Array) -> int:
-    """Write the edges of at most `len(edges)` bins over sorted values, and return their number."""
+def _cut(values: Array, weights: Array, n_bins: int) -> int:
+    """Overwrite the first of some sorted values with their edges, and return the number of those."""
     n_values = _merge_repeats(values, weights)
     values, weights = values[:n_values], weights[:n_values]
     zero = count_below(values, 0.0)
     if zero < n_values and values[zero] == 0:
         weights[zero] = math.inf
-    n_bins = len(edges)
-    heavy, light_weight, n_heavy = _weigh(weights, n_bins)
+    heavy, light_weight, n_heavy = _weigh(weights, n_bins) if n_values > n_bins else (0.0, 0.0, 0)
     n_edges, in_bin = 0, 0.0
     for i in range(n_values - 1):
         is_heavy, next_is_heavy = weights[i] >= heavy, weights[i + 1] >= heavy
@@ -55,7 +94,7 @@ def _cut(values: Array, weights: Array, edges: Array) -> int:
         has_room = n_values - i <= n_bins - n_edges
         wants_cut = is_heavy or (n_free > 1 and (next_is_heavy or is_full))
         if has_room or (wants_cut and n_edges + 1 < n_bins):
-            edges[n_edges] = _between(values[i], values[i + 1])
+            values[n_edges] = _between(values[i], values[i + 1])
             n_edges, light_weight, in_bin = n_edges + 1, light_weight - in_bin, 0.0
     return n_edges
 

@@ -11,7 +11,6 @@ level of cache. A *block* keeps up to four lanes of a row side by side, in half 
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from hgbt.data.binned import BYTES, ENTRIES, WORDS, BinnedColumns
 from hgbt.runtime.compiler import kernel
@@ -45,13 +44,16 @@ class Layout(Struct):
     stretch_cells: Array  # where each stretch begins
     stretch_members: Array  # where its features begin in `members`
     is_screened: Array  # per stretch: whether it has features that are searched only on a promise
+    has_flags: (
+        Array  # per stretch: whether its cells are filled by code, and must then be spread out
+    )
     members: Array  # the features that are not screened, in the order of their cells
     groups: Array
     blocks: Array  # like groups, but as large as can be filled in one pass over the rows
     lanes: Array  # (n_blocks, n_rows, lanes per block)
     lane_starts: Array  # the first byte column of each lane
     column_cells: Array  # the cell for code 0 of each column of bytes, then of words
-    row_starts: Array  # (n_matrices, n_rows + 1): the sparse entries, as CSR
+    row_starts: Array  # (n_matrices, n_rows + 2): the sparse entries, as CSR
     entry_cells: Array
 
     def __init__(self, binned: BinnedColumns, team: Team, n_sharers: int) -> None:
@@ -60,13 +62,16 @@ class Layout(Struct):
         n_bytes, n_words = len(binned.bytes), len(binned.words)
         first_column = np.array([0, n_bytes, n_bytes + n_words])
         columns = first_column[features["store"]] + features["place"]
-        sizes = np.zeros(n_bytes + n_words + len(binned.starts) - 1, np.int64)
-        np.maximum.at(sizes, columns, features["first_code"] + features["n_codes"])
+        sizes = np.zeros(n_bytes + n_words + len(binned.spans), np.int64)
+        offsets = np.where(
+            features["is_flag"], 2 * features["first_code"] + 2, features["first_code"]
+        )
+        np.maximum.at(sizes, columns, offsets + features["n_codes"])
         # Whole lines keep threads apart. An odd number spreads columns over the cache's sets.
         dense = slice(0, n_bytes + n_words)
         sizes[dense] = (-(-sizes[dense] // LINE_CELLS) | 1) * LINE_CELLS
         self.column_cells = np.append(0, np.cumsum(sizes))
-        self.first_cells = self.column_cells[columns] + features["first_code"]
+        self.first_cells = self.column_cells[columns] + offsets
         self.n_cells = int(self.column_cells[-1]) + LINE_CELLS  # the search reads whole vectors
         self._find_stretches(n_bytes + n_words)
 
@@ -100,6 +105,10 @@ class Layout(Struct):
         shifts = self.first_cells[screened] // 2 - (np.cumsum(n_pairs) - n_pairs)
         self.owners = np.full(len(self.carries), -1, np.int32)
         self.owners[np.arange(n_pairs.sum()) + shifts.repeat(n_pairs)] = screened.repeat(n_pairs)
+        self.has_flags = np.zeros(len(self.stretch_cells), np.uint8)
+        self.has_flags[
+            self.stretch_cells.searchsorted(self.first_cells[features["is_flag"] > 0]) - 1
+        ] = 1
         self.is_screened = np.zeros(len(self.stretch_cells), np.uint8)
         self.is_screened[
             self.stretch_cells.searchsorted(self.first_cells[screened], "right") - 1
@@ -134,28 +143,37 @@ class Layout(Struct):
         binned = self.binned
         cells = self.column_cells[first_column:]
         places = self._stretch_columns[self._stretch_columns >= first_column] - first_column
-        work = (cells - cells[0] + binned.starts / 16)[places]
+        starts = np.append(0, np.cumsum(np.diff(binned.spans)))
+        work = (cells - cells[0] + starts / 16)[places]
         shares = work.searchsorted(work[-1] * (np.arange(n_sharers + 1) / n_sharers))
         cuts = sorted(set(places[shares].tolist()))
-        self.row_starts = np.empty((len(cuts) - 1, binned.n_rows + 1), np.int64)
-        self.entry_cells = np.empty(len(binned.entry_bins), np.uint32)
+        self.row_starts = np.zeros((len(cuts) - 1, binned.n_rows + 2), np.int64)
+        self.entry_cells = np.empty(starts[-1], np.uint32)
         groups = []
         for matrix, (begin, end) in enumerate(pairwise(cuts)):
-            starts = binned.starts[begin : end + 1]
-            entries = slice(starts[0], starts[-1])
-            values = np.repeat(cells[begin:end].astype(np.uint32), np.diff(starts))
-            values += binned.entry_bins[entries]
-            offsets = (starts - starts[0]).astype(np.int32 if len(values) < 2**31 else np.int64)
-            shape = binned.n_rows, end - begin
-            by_row = csc_array((values, binned.entry_rows[entries], offsets), shape).tocsr()
-            self.row_starts[matrix], self.entry_cells[entries] = (
-                by_row.indptr + starts[0],
-                by_row.data,
-            )
+            self.row_starts[matrix, :2] = starts[begin]
+            _transpose(binned, begin, end, cells, self.row_starts[matrix], self.entry_cells)
             groups.append(
                 self._group(ENTRIES, matrix, matrix + 1, first_column + begin, first_column + end)
             )
         return groups
+
+
+@kernel
+def _transpose(
+    binned: BinnedColumns, begin: int, end: int, first_cells: Array, row_starts: Array, cells: Array
+) -> None:
+    """List the cells of some sparse columns by row. `row_starts[row + 1]` is the row's cursor."""
+    rows, spans = binned.entry_rows, binned.spans
+    for column in range(begin, end):
+        for entry in range(spans[column, 0], spans[column, 1]):
+            row_starts[rows[entry] + 2] += 1
+    for row in range(2, len(row_starts)):
+        row_starts[row] += row_starts[row - 1]
+    for column in range(begin, end):
+        for entry in range(spans[column, 0], spans[column, 1]):
+            cells[row_starts[rows[entry] + 1]] = first_cells[column] + binned.entry_bins[entry]
+            row_starts[rows[entry] + 1] += 1
 
 
 class _Interleaving(Job):

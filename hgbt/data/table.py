@@ -2,16 +2,17 @@
 
 import copy
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, hstack
+from scipy.sparse import csc_array, csr_array, hstack
 
-from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.intrinsics import peek
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
 from hgbt.runtime.vectors import smaller, where
-from hgbt.runtime.views import Array, clear
+from hgbt.runtime.views import Array, clear, reinterpret
 
 TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lines are reused
 MAX_ROWS = 2**31 - 1
@@ -28,38 +29,97 @@ def readable(array: Array) -> Array:
     return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
 
 
+def _source(values: Array) -> tuple[int, int, int]:
+    return KINDS[values.dtype], values.ctypes.data, values.strides[0]
+
+
+class Entries(Struct):
+    """The non-zeros of a sparse matrix, by column and then by row."""
+
+    starts: Array
+    rows: Array
+    source: Array  # of the values
+
+    def __init__(self, matrix: Any) -> None:
+        self.starts, self.rows, self.values = (
+            np.zeros(1, np.int64),
+            np.empty(0, np.int32),
+            np.empty(0),
+        )
+        if matrix is not None:
+            self._convert(matrix)
+        self.source = np.array(_source(self.values))
+
+    def _convert(self, matrix: Any) -> None:
+        kind = csr_array if matrix.format == "csr" else csc_array
+        matrix = kind((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        if not matrix.has_canonical_format or not matrix.data.all():
+            matrix = matrix.tocsc(copy=True)  # its arrays may be the caller's
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        values = matrix.data
+        is_constant = matrix.nnz > 0 and values.min() == values.max()
+        if is_constant:  # as indicators are; their values need no copy
+            matrix.data = np.ones(len(values), bool)
+        matrix = matrix.tocsc()
+        self.starts, self.rows = (
+            matrix.indptr.astype(np.int64),
+            np.ascontiguousarray(matrix.indices, np.int32),
+        )
+        self.values = (
+            np.broadcast_to(float(values[0]), len(values)) if is_constant else readable(matrix.data)
+        )
+
+    @kernel
+    def read(self, column: int, begin: int, values: Array) -> None:
+        start = self.starts[column]
+        rows = self.rows[start : self.starts[column + 1]]
+        first = count_below(rows, begin)
+        rows = rows[first : smaller(len(rows), first + len(values))]
+        n_found = count_below(rows, begin + len(values))
+        read_source(self.source, start + first, values[:n_found])
+        clear(values[n_found:])
+        for i in range(n_found - 1, -1, -1):
+            value, values[i] = values[i], 0.0
+            values[rows[i] - begin] = value
+
+
+NO_ENTRIES = Entries(None)
+
+
 class Table(Struct):
     """A view of the user's numbers. NaN is a missing value, and an absent sparse entry is zero."""
 
     n_rows: int
     sources: Array  # (n_columns, 3)
-    rows: Array  # which rows of the dense sources are seen
-    starts: Array  # the sparse columns, as CSC
-    entry_rows: Array
-    entry_values: Array
+    rows: Array  # which rows of the dense sources are seen; empty for all
+    entries: Entries
 
-    def __init__(self, n_rows: int, sources: Array, owners: list, sparse: csc_array | None = None):
-        self.n_rows, self.sources, self.owners = n_rows, sources, owners
-        self.rows = np.arange(n_rows, dtype=np.uint32)
-        self._hold(sparse)
+    def __init__(self, n_rows: int, sources: Array, owners: list, matrix: Any = None) -> None:
+        self.n_rows, self.sources, self.owners, self.matrix = n_rows, sources, owners, matrix
+        self.rows = np.empty(0, np.uint32)
 
-    def _hold(self, sparse: csc_array | None) -> None:
-        self.sparse = sparse
-        self.starts = np.asarray([] if sparse is None else sparse.indptr, np.int64)
-        self.entry_rows = np.asarray([] if sparse is None else sparse.indices, np.int32)
-        self.entry_values = np.asarray([] if sparse is None else sparse.data, np.float64)
+    def __getattr__(self, name: str) -> Entries:
+        """Convert the sparse matrix when it is first read, and not for copies that never are."""
+        if name != "entries":
+            raise AttributeError(name)
+        self.entries = NO_ENTRIES if self.matrix is None else Entries(self.matrix)
+        return self.entries
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "entries"}
 
     @classmethod
     def of_array(cls, array: Array) -> "Table":
         array = readable(array)
         sources = np.empty((array.shape[1], 3), np.int64)
-        sources[:] = KINDS[array.dtype], array.ctypes.data, array.strides[0]
+        sources[:] = _source(array)
         sources[:, ADDRESS] += array.strides[1] * np.arange(array.shape[1])
         return cls(len(array), sources, [array])
 
     @classmethod
-    def of_sparse(cls, matrix: csc_array) -> "Table":
-        """Wrap a matrix with sorted indices, no duplicates and no stored zeros."""
+    def of_sparse(cls, matrix: Any) -> "Table":
+        """Wrap a CSR or CSC matrix as it is, whatever its type, duplicates or stored zeros."""
         sources = np.full((matrix.shape[1], 3), SPARSE, np.int64)
         sources[:, ADDRESS] = np.arange(matrix.shape[1])
         return cls(matrix.shape[0], sources, [], matrix)
@@ -81,24 +141,24 @@ class Table(Struct):
         n_added = max(0, max(columns) + 1 - self.n_columns)
         table.sources = np.vstack([self.sources, np.zeros((n_added, 3), np.int64)])
         table.owners = list(self.owners)
-        n_stored = int(self.rows.max(initial=0)) + 1 if self._is_subset else 0
         for column, values in columns.items():
             values = readable(values)
-            if self._is_subset:  # dense sources are read through `rows`
-                values, given = np.empty(n_stored, values.dtype), values
+            if len(self.rows):  # dense sources are read through `rows`
+                values, given = np.empty(self.rows.max() + 1, values.dtype), values
                 values[self.rows] = given
-            table.sources[column] = KINDS[values.dtype], values.ctypes.data, values.strides[0]
+            table.sources[column] = _source(values)
             table.owners.append(values)
         return table
-
-    _is_subset = False
 
     def take(self, rows: Array) -> "Table":
         """See only some rows, which are distinct. Dense columns are not copied."""
         table = copy.copy(self)
-        table.n_rows, table.rows, table._is_subset = len(rows), self.rows[rows], True
-        if self.sparse is not None:
-            table._hold(self.sparse[rows].sorted_indices())
+        table.n_rows, table.rows = (
+            len(rows),
+            np.asarray(self.rows[rows] if len(self.rows) else rows, np.uint32),
+        )
+        if self.matrix is not None:
+            table.matrix = self.matrix[rows]
         return table
 
     def to_numpy(self, columns: Array, team: Team) -> Array:
@@ -109,56 +169,60 @@ class Table(Struct):
         team.do(job)
         return job.values
 
-    def count_nonzero(self, team: Team) -> Array:
-        is_sparse = self.sources[:, KIND] == SPARSE
-        counts = np.empty(self.n_columns, np.int64)
-        counts[is_sparse] = np.diff(self.starts)[self.sources[is_sparse, ADDRESS]]
-        counts[~is_sparse] = np.count_nonzero(
-            self.to_numpy(np.flatnonzero(~is_sparse), team), axis=1
-        )
-        return counts
+    def compress(self, columns: Array, team: Team) -> "Table":
+        """Make some columns sparse, if they are not yet. NaN counts as a non-zero."""
+        columns = columns[self.sources[columns, KIND] != SPARSE]
+        if not len(columns):
+            return self
+        table, found = copy.copy(self), _Compression(self, columns, team).matrix
+        table.matrix = found if self.matrix is None else hstack([self.matrix, found], format="csc")
+        table.sources = self.sources.copy()
+        table.sources[columns, KIND] = SPARSE
+        table.sources[columns, ADDRESS] = np.arange(table.matrix.shape[1])[-len(columns) :]
+        return table
 
-    def to_sparse(self, columns: Array, team: Team) -> csc_array:
-        """Copy the non-zeros of columns, NaN among them, into a matrix."""
-        is_sparse = self.sources[columns, KIND] == SPARSE
-        scanned = _Compression(self, columns[~is_sparse], team).matrix
-        if self.sparse is None:
-            return scanned
-        stored = self.sparse[:, self.sources[columns[is_sparse], ADDRESS]]
-        if is_sparse.all():
-            return stored
-        order = np.argsort(np.argsort(is_sparse, kind="stable"))
-        return hstack([scanned, stored], format="csc")[:, order]
+    def spans(self, columns: Array) -> Array:
+        """Return where sparse columns begin and end among the entries, with shape (n_columns, 2)."""
+        return self.entries.starts[self.sources[columns, ADDRESS][:, None] + [0, 1]]
 
     @kernel
     def read(self, column: int, begin: int, values: Array) -> None:
         """Fill `values` from a column, starting at row `begin`."""
         source = self.sources[column]
-        kind, rows = source[KIND], self.rows[begin : begin + len(values)]
-        if kind == FLOAT64:
-            _read_dense(source, np.float64, rows, values)
-        elif kind == FLOAT32:
-            _read_dense(source, np.float32, rows, values)
-        elif kind == INT64:
-            _read_dense(source, np.int64, rows, values)
-        elif kind == INT32:
-            _read_dense(source, np.int32, rows, values)
-        elif kind == UINT8:
-            _read_dense(source, np.uint8, rows, values)
+        if source[KIND] == SPARSE:
+            self.entries.read(source[ADDRESS], begin, values)
+        elif len(self.rows):
+            _read_any(source, self.rows[begin:], 0, values)
         else:
-            clear(values)
-            start, end = self.starts[source[ADDRESS]], self.starts[source[ADDRESS] + 1]
-            entry = start + count_below(self.entry_rows[start:end], begin)
-            while entry < end and self.entry_rows[entry] < begin + len(values):
-                values[self.entry_rows[entry] - begin] = self.entry_values[entry]
-                entry += 1
+            read_source(source, begin, values)
+
+
+@kernel
+def read_source(source: Array, begin: int, values: Array) -> None:
+    _read_any(source, reinterpret(source, np.uint32)[:0], begin, values)
+
+
+@outlined
+def _read_any(source: Array, rows: Array, begin: int, values: Array) -> None:
+    """Read the given `rows` or, if there are none, those from `begin` on."""
+    kind = source[KIND]
+    if kind == FLOAT64:
+        _read(source, np.float64, rows, begin, values)
+    elif kind == FLOAT32:
+        _read(source, np.float32, rows, begin, values)
+    elif kind == INT64:
+        _read(source, np.int64, rows, begin, values)
+    elif kind == INT32:
+        _read(source, np.int32, rows, begin, values)
+    else:
+        _read(source, np.uint8, rows, begin, values)
 
 
 @inline
-def _read_dense(source: Array, number: type, rows: Array, values: Array) -> None:
+def _read(source: Array, number: type, rows: Array, begin: int, values: Array) -> None:
     address, stride = source[ADDRESS], source[STRIDE]
     for i in range(len(values)):
-        values[i] = peek(address + stride * rows[i], number)
+        values[i] = peek(address + stride * (rows[i] if len(rows) else begin + i), number)
 
 
 @kernel
@@ -197,9 +261,6 @@ class _Compression(Job):
 
     def __init__(self, table: Table, columns: Array, team: Team) -> None:
         shape = table.n_rows, len(columns)
-        if not len(columns):
-            self.matrix = csc_array(shape)
-            return
         self.n_tasks, self.table, self.columns = 4 * team.size, table, np.array(columns, np.int64)
         self.cursors = np.zeros((self.n_tasks, len(columns)), np.int64)
         self.tiles = np.empty((team.size, TILE))

@@ -9,7 +9,7 @@ from hgbt.runtime.structs import Job
 from hgbt.runtime.vectors import vector_of
 from hgbt.runtime.views import Array, clear
 from hgbt.tree.gain import RANK_MASK
-from hgbt.tree.histograms import SharedFill, accumulate, fill_default
+from hgbt.tree.histograms import SharedFill, accumulate, fill_default, spread_flags
 from hgbt.tree.records import NONE, SPLIT, Trees
 from hgbt.tree.search import ThresholdSearch, is_better
 
@@ -59,7 +59,7 @@ class Evaluation(Job):
                 layout.stretch_members[stretch] : layout.stretch_members[stretch + 1]
             ]
             begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
-            self.finish_cells(members, begin, end, small, own, inherited)
+            self.finish_cells(stretch, members, small, own, inherited)
             for side in range(first_side, end_side):
                 node, histogram = (large, inherited) if side else (small, own)
                 allowed, promises = self.allowed[side], self.promises[thread]
@@ -84,12 +84,15 @@ class Evaluation(Job):
 
     @kernel
     def finish_cells(
-        self, members: Array, begin: int, end: int, node: Any, own: Array, inherited: Array
+        self, stretch: int, members: Array, node: Any, own: Array, inherited: Array
     ) -> None:
         """Make a stretch of the small node's cells cumulative, and subtract it for the large one."""
         layout = self.fill.builder.layout
+        begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
         for plane in range(len(own)):
             cells, total = own[plane], self.total_cell(node, plane)
+            if layout.has_flags[stretch]:
+                spread_flags(cells[2 * begin : 2 * end])
             for i in range(len(members)):
                 record, first = layout.binned.features[members[i]], layout.first_cells[members[i]]
                 if record.default_bin > 0:

@@ -167,6 +167,14 @@ def _add_entries(
 
 
 @kernel
+def spread_flags(cells: Array) -> None:
+    """Move each flag's sums from the cell of its code to the second of its own two cells."""
+    for code in range(len(cells) // 4 - 1, -1, -1):
+        flag = load(cells, 2 * code, 2)
+        store(cells, 4 * code, shuffle(vector_of(0, 0), flag, 0, 1, 2, 3))
+
+
+@kernel
 def fill_default(cells: Array, default_bin: int, total: Any) -> None:
     """Give a feature's default bin, whose rows are not stored, what its other bins leave."""
     for i in range(0, len(cells), 2):

@@ -9,7 +9,7 @@ split a node without meeting:
 
 import numpy as np
 
-from hgbt.data.binned import BYTES, WORDS, BinnedColumns
+from hgbt.data.binned import BYTES, NO_DEFAULT, WORDS, BinnedColumns
 from hgbt.data.bundling import BYTE_CODES
 from hgbt.data.table import count_below
 from hgbt.runtime.compiler import kernel, outlined
@@ -93,7 +93,7 @@ class Partition(Struct):
         elif feature.store == BYTES:
             n_left = _divide(rows, binned.bytes[feature.place], sides, spare, self.orders)
         else:
-            start, end = binned.starts[feature.place], binned.starts[feature.place + 1]
+            start, end = binned.spans[feature.place, 0], binned.spans[feature.place, 1]
             column = binned.entry_rows[start:end]
             end = start + count_below(column, self.bounds[shard + 1])
             start += count_below(column, self.bounds[shard])
@@ -114,7 +114,8 @@ class Partition(Struct):
         split = self.trees.splits[output, node]
         feature = self.binned.features[split.feature]
         bins, last_bin = sides[feature.first_code :], split.last_bin
-        if feature.first_code:  # the codes of the bundle's other members stand for the default bin
+        is_bundled = feature.store == BYTES and feature.default_bin != NO_DEFAULT
+        if is_bundled:  # the codes of the bundle's other members stand for the default bin
             usual = feature.default_bin <= last_bin
             for code in range(BYTE_CODES):
                 sides[code] = usual
@@ -123,7 +124,7 @@ class Partition(Struct):
         levels = self.trees.levels[output, node]
         for i in range(split.n_levels):
             bins[levels[i]] = 1
-        if not feature.first_code or feature.n_bins < feature.n_codes:
+        if feature.has_missing or not is_bundled:
             bins[feature.n_bins] = split.missing_left
 
 
