@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class Labels:
     def n_rows(self) -> int:
         return int(self.y.shape[1])
 
-    @cached_property
+    @property
     def total_weight(self) -> float:
         if self.weights is None:
             return float(self.cluster.position(self.n_rows)[1])
@@ -71,6 +70,10 @@ class Loss(Struct):
         """Return the constant scores of least loss, given the offset."""
         raise NotImplementedError
 
+    def hessian_unit(self, labels: Labels) -> float:
+        """Return what the floor on hessians is scaled by, where they have the units of y."""
+        return 1.0
+
     def floor(self, labels: Labels) -> float:
         """Return the mean loss of perfect predictions."""
         return 0.0
@@ -92,9 +95,12 @@ class Loss(Struct):
             job.results, labels.cluster.position(labels.n_rows)[1], labels.cluster
         )
 
+        total_weight = labels.total_weight
+
         def mean() -> float:
             team.do(job)
-            return float(summation.compute(team)[0, 0]) / labels.total_weight
+            summation.add_up(team)
+            return summation.sum(0, 0) / total_weight
 
         return mean
 

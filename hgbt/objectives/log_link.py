@@ -15,14 +15,15 @@ from hgbt.runtime.views import Array
 
 class LogLink(Loss):
     bounds_steps = True
-    allows_zero = True
+    power = 1.0  # of the mean, to which the variance is proportional
 
     def __init__(self, n_outputs: int = 1) -> None:
         self.n_outputs = n_outputs
 
     def check(self, labels: Labels) -> None:
-        if np.any(labels.y < 0 if self.allows_zero else labels.y <= 0):
-            needed = "non-negative" if self.allows_zero else "strictly positive"
+        allows_zero = self.power < 2
+        if np.any(labels.y < 0 if allows_zero else labels.y <= 0):
+            needed = "non-negative" if allows_zero else "strictly positive"
             name = type(self).__name__.lower()
             raise ValueError(f"loss={name!r} requires {needed} y; found {labels.y.min()}.")
 
@@ -34,6 +35,9 @@ class LogLink(Loss):
             return np.log(means)
         start = np.log(means) - [labels.mean(offset) for offset in labels.offset]
         return self.descend(start, labels, team, max_step=2.0)
+
+    def hessian_unit(self, labels: Labels) -> float:
+        return float(min(1, *(labels.mean(y) for y in labels.y)) ** (2 - self.power))
 
     def floor(self, labels: Labels) -> float:
         return float(np.mean([labels.mean(self.least(y)) for y in labels.y]))
@@ -58,7 +62,7 @@ class Poisson(LogLink):
 
 
 class Gamma(LogLink):
-    allows_zero = False
+    power = 2.0
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
