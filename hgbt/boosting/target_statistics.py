@@ -1,10 +1,10 @@
 """Turns categoricals of many levels, and pairs of categoricals, into numeric columns.
 
-A level's "mean" is the smoothed Newton step from the baseline, -G / (H + prior), over its rows.
-Under squared error that is its shrunk mean target, and it serves any loss, weights and offset.
+A level's "mean" is the shrunk Newton step from the baseline, -G / (H + prior), over its rows.
+Under squared error that is its mean target, and it serves any loss, weights and offset.
 
-No row may see its own target. So the rows take turns in a random order, and each is given the mean
-of those before it, as in CatBoost (Prokhorenkova et al., 2018). A query's rows share one turn.
+No row may see its own target. So the rows are dealt into folds, a query's rows together, and each
+gets the mean over the other folds. New rows get the mean over all folds.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sized
@@ -24,15 +24,17 @@ from hgbt.runtime.sums import padded
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
-MANY_LEVELS = 64  # up to which trees do as well with splits on the levels themselves
+MANY_LEVELS = 64  # up to which trees do as well by splitting on the levels themselves
+MANY_COMBINATIONS = 255  # up to which trees find a pair by themselves
+N_FOLDS = 5
+HELD_OUT = N_FOLDS  # a further fold, whose targets nobody sees
 PRIOR_ROWS = 5.0  # a mean is shrunk as if its level had this many more rows, at the baseline
 MAX_OUTPUTS = 8  # that get means; those of the largest hessians are chosen
-MAX_PAIRED = 12  # columns among which pairs are sought
+MAX_PAIRED = 12  # columns among which pairs are sought; those of the most levels are chosen
 MAX_PAIR_MEANS = 32
-MIN_EVIDENCE = 3.0  # the t statistic that a pair must reach
-COUNT_PAIRS = True
-DROP = True
-PAIRLEV = 255
+MIN_EVIDENCE = 4.0  # the t statistic that a pair must reach
+
+PairRule = Callable[[int, int], bool]
 
 
 @dataclass(frozen=True)
@@ -51,138 +53,122 @@ class TargetStatistics:
         self,
         train: Dataset,
         levels: Mapping[int, Sized],
-        may_pair: Callable[[int, int], bool],
+        may_pair: PairRule,
         loss: Loss,
         seed: int,
         team: Team,
     ) -> None:
-        self._table, n_rows = train.table, train.labels.n_rows
-        self._pairs = _first_derivatives(train.labels, loss, team)
-        queries = train.labels.queries
-        units = np.arange(n_rows) if queries is None else np.unique(queries, return_inverse=True)[1]
-        self._turns = np.empty(n_rows, np.int64)
-        _draw_turns(seed, units, self._turns)
-        self._order = np.argsort(self._turns, kind="stable")
+        self._table, self._levels, labels = train.table, levels, train.labels
+        self._derivatives = _first_derivatives(labels, loss, team)
+        queries = labels.queries
+        self._folds = np.empty(labels.n_rows, np.int64)
+        if queries is None:
+            _deal(seed, np.arange(labels.n_rows), self._folds)
+        else:
+            _deal(seed, np.unique(queries, return_inverse=True)[1], self._folds)
 
-        self._levels = levels
-        self._codes = dict(
-            zip(levels, train.table.to_numpy(np.array([*levels]), team), strict=True)
-        )
-        singles = [self._group((column,)) for column in levels]
+        columns = train.table.to_numpy(np.array([*levels]), team)
+        codes = dict(zip(levels, columns, strict=True))
+        singles = team.map(lambda column: self._group((column,), codes), list(levels))
         singles.sort(key=lambda single: -len(single.keys))
         self._groupings = [single for single in singles if len(single.keys) > MANY_LEVELS]
-        self._replaced = [single.columns[0] for single in self._groupings] if DROP else []
-        self._groupings += self._choose_pairs(singles[:MAX_PAIRED], may_pair, team)
+        self._replaced = [single.columns[0] for single in self._groupings]
+        pairs = self._choose_pairs(singles[:MAX_PAIRED], codes, may_pair, team)
+        self._groupings += team.map(lambda pair: self._group(pair, codes), pairs)
         self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
 
     def table(self, held_out: Array | None = None) -> Table:
-        """Return the training table with the statistics, in which `held_out` rows have no part."""
-        order, turns = self._order, self._turns
+        """Return the training table with its statistics, blind to the targets of `held_out`."""
+        folds, added = self._folds.copy(), []
         if held_out is not None:
-            turns = turns.copy()
-            turns[held_out] = -1
-            order = np.append(order[turns[order] >= 0], held_out)
-        added = []
+            folds[held_out] = HELD_OUT
         for grouping in self._groupings:
-            added += list(self._running_means(grouping, order, turns))
-            if COUNT_PAIRS or len(grouping.columns) == 1:
-                # Like a new row, a training row counts the others of its level.
-                added.append((np.bincount(grouping.groups) - 1).astype(np.float32)[grouping.groups])
-        hidden = dict.fromkeys(self._replaced, np.broadcast_to(np.nan, len(order)))
+            # Like a new row, a training row counts the other rows of its level.
+            n_others = (np.bincount(grouping.groups) - 1).astype(np.float32)
+            added += [*self._cross_means(grouping, folds), n_others[grouping.groups]]
+        hidden = dict.fromkeys(self._replaced, np.broadcast_to(np.nan, len(folds)))
         return self._table.with_columns(hidden | dict(enumerate(added, self._table.n_columns)))
 
-    def _group(self, columns: tuple[int, ...]) -> Grouping:
-        keys, groups = np.unique(to_keys(columns, self._codes, self._levels), return_inverse=True)
+    def _group(self, columns: tuple[int, ...], codes: Mapping[int, Array]) -> Grouping:
+        keys, groups = np.unique(to_keys(columns, codes, self._levels), return_inverse=True)
         return Grouping(columns, keys, groups.astype(np.int32))
 
-    def _running_means(self, grouping: Grouping, order: Array, turns: Array) -> Array:
-        means = np.empty((len(self._pairs), len(order)), np.float32)
-        for pairs, output_means in zip(self._pairs, means, strict=True):
-            sums = np.tile([0.0, PRIOR_ROWS], (len(grouping.keys), 1))
-            _take_turns(order, turns, grouping.groups, pairs, sums, output_means)
+    def _cross_means(self, grouping: Grouping, folds: Array) -> list[Array]:
+        """For each output, give each row its group's mean over the other folds."""
+        shape, means = (N_FOLDS + 1, len(grouping.keys)), []
+        cells = folds * shape[1] + grouping.groups
+        for derivatives in self._derivatives:
+            sums = np.array([np.bincount(cells, terms, np.prod(shape)) for terms in derivatives])
+            sums = sums.reshape(2, *shape)
+            sums[:, HELD_OUT] = 0
+            means.append(_step(*(sums.sum(axis=1, keepdims=True) - sums)).ravel()[cells])
         return means
 
     def _summarise(self, grouping: Grouping) -> Iterator[Statistic]:
         columns, keys, groups = grouping.columns, grouping.keys, grouping.groups
-        for pairs in self._pairs:
-            gradients, hessians = (np.bincount(groups, terms) for terms in pairs.T)
-            means = (-gradients / (hessians + PRIOR_ROWS)).astype(np.float32)
+        for derivatives in self._derivatives:
+            means = _step(*(np.bincount(groups, terms) for terms in derivatives))
             yield Statistic("mean", columns, keys, means.astype(np.float64), 0.0)
-        if COUNT_PAIRS or len(grouping.columns) == 1:
-            yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
+        yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
 
     def _choose_pairs(
-        self,
-        singles: list[Grouping],
-        may_pair: Callable[[int, int], bool],
-        team: Team,
-    ) -> list[Grouping]:
+        self, singles: list[Grouping], codes: Mapping[int, Array], may_pair: PairRule, team: Team
+    ) -> list[tuple[int, int]]:
         """Keep the pairs whose means tell most of the gradients, beyond their members' means."""
-        n_levels = {single.columns[0]: len(single.keys) for single in singles}
-        means = {
-            single.columns[0]: self._running_means(single, self._order, self._turns)
-            for single in singles
-        }
+        sizes = {single.columns[0]: len(single.keys) for single in singles}
+        means = {single.columns[0]: self._cross_means(single, self._folds) for single in singles}
 
-        def weigh(columns: tuple[int, int]) -> tuple[float, Grouping]:
-            pair = self._group(columns)
-            if len(pair.keys) <= max(PAIRLEV, *map(n_levels.__getitem__, columns)):
-                return 0.0, pair
-            joint = self._running_means(pair, self._order, self._turns)
-            outputs = zip(self._pairs, joint, *map(means.__getitem__, columns), strict=True)
-            return max(_evidence(*output) for output in outputs), pair
+        def weigh(pair: tuple[int, int]) -> float:
+            grouping = self._group(pair, codes)
+            if len(grouping.keys) <= max(MANY_COMBINATIONS, sizes[pair[0]], sizes[pair[1]]):
+                return 0.0
+            joint = self._cross_means(grouping, self._folds)
+            return max(map(_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
 
-        candidates = [
+        pairs = [
             (first, second)
-            for first, second in combinations(sorted(n_levels), 2)
-            if n_levels[first] * n_levels[second] > MANY_LEVELS and may_pair(first, second)
+            for first, second in combinations(sorted(sizes), 2)
+            if sizes[first] * sizes[second] > MANY_COMBINATIONS and may_pair(first, second)
         ]
-        ranked = sorted(team.map(weigh, candidates), key=lambda weighed: -weighed[0])
-        best = ranked[: MAX_PAIR_MEANS // len(self._pairs)]
-        return [pair for evidence, pair in best if evidence > MIN_EVIDENCE]
+        evidence = dict(zip(pairs, team.map(weigh, pairs), strict=True))
+        pairs.sort(key=lambda pair: -evidence[pair])
+        best = pairs[: MAX_PAIR_MEANS // len(self._derivatives)]
+        return [pair for pair in best if evidence[pair] > MIN_EVIDENCE]
 
 
 def _first_derivatives(labels: Labels, loss: Loss, team: Team) -> Array:
-    """Return gradients and hessians at the baseline, as (n_outputs, n_rows, 2), free of units."""
+    """Return gradients and hessians at the baseline, as (n_outputs, 2, n_rows), free of units."""
     scores = starting_scores(loss.baseline(labels, team), labels.n_rows, labels.offset)
     pairs = np.zeros((loss.n_outputs, padded(2 * labels.n_rows)))
     loss.bind_gradients(labels, scores, pairs, team)()
-    pairs = pairs[:, : 2 * labels.n_rows].reshape(loss.n_outputs, -1, 2)
-    pairs = pairs[np.argsort(-pairs[:, :, 1].sum(axis=1), kind="stable")[:MAX_OUTPUTS]]
-    pairs[:, :, 1] = pairs[:, :, 1].clip(min=0)
-    sizes = np.abs(pairs).mean(axis=1, keepdims=True)
-    return np.ascontiguousarray(pairs / np.where(sizes > 0, sizes, 1))
-
-
-def _evidence(pairs: Array, candidate: Array, *rivals: Array) -> float:
-    """Return the t statistic of `candidate` in a regression of the gradients on it and `rivals`."""
-    hessians, earlier = pairs[:, 1], []
-    for values in (np.ones(len(pairs)), *rivals, candidate):
-        for other, weighted, norm in earlier:
-            values = values - other * ((values * weighted).sum() / norm)
-        weighted = values * hessians
-        earlier.append((values, weighted, (values * weighted).sum() or 1.0))
-    terms = -values * pairs[:, 0]
-    return float(terms.sum() / (np.sqrt((terms * terms).sum()) or 1.0))
+    gradients, hessians = pairs[:, 0::2], pairs[:, 1::2].clip(min=0)
+    chosen = np.argsort(-hessians.sum(axis=1), kind="stable")[:MAX_OUTPUTS]
+    derivatives = np.stack([gradients[chosen], hessians[chosen]], axis=1)[..., : labels.n_rows]
+    sizes = np.abs(derivatives).mean(axis=2, keepdims=True)
+    return derivatives / np.where(sizes > 0, sizes, 1)
 
 
 @kernel
-def _draw_turns(seed: int, units: Array, turns: Array) -> None:
+def _deal(seed: int, units: Array, folds: Array) -> None:
     for row in range(len(units)):
-        turns[row] = derive(seed, units[row])
+        folds[row] = derive(seed, units[row]) % N_FOLDS
 
 
-@kernel
-def _take_turns(
-    order: Array, turns: Array, groups: Array, pairs: Array, sums: Array, means: Array
-) -> None:
-    """Give each row its group's mean over earlier turns, adding the rows to `sums` on the way."""
-    n_added = 0
-    for i in range(len(order)):
-        row = order[i]
-        while turns[order[n_added]] != turns[row]:
-            earlier = order[n_added]
-            sums[groups[earlier], 0] += pairs[earlier, 0]
-            sums[groups[earlier], 1] += pairs[earlier, 1]
-            n_added += 1
-        means[row] = -sums[groups[row], 0] / sums[groups[row], 1]
+def _step(gradients: Array, hessians: Array) -> Array:
+    return (-gradients / (hessians + PRIOR_ROWS)).astype(np.float32)
+
+
+def _evidence(derivatives: Array, candidate: Array, *rivals: Array) -> float:
+    """Return the t statistic of `candidate` in a regression of the gradients on it and `rivals`.
+
+    This is Gram-Schmidt with plain sums, since a BLAS rounds differently on more threads.
+    """
+    gradients, hessians = derivatives
+    earlier: list[tuple[Array, Array]] = []
+    for values in (np.ones(len(gradients)), *rivals, candidate):
+        for direction, projector in earlier:
+            values = values - direction * (values * projector).sum()
+        weighted = values * hessians
+        earlier.append((values, weighted / ((values * weighted).sum() or 1.0)))
+    terms = -values * gradients
+    return float(terms.sum() / (np.sqrt((terms * terms).sum()) or 1.0))

@@ -8,7 +8,7 @@ TINY = 50  # rows, below which there are none to hold out or to leave out of a s
 TINY_ROUNDS = 100
 MAX_ROUNDS = 5000
 REFIT_ROWS = 1_000_000  # beyond which the few held-out rows do not repay a second fit
-HELD_OUT_ROWS = 6000  # that the folds should hold between them
+HELD_OUT_ROWS = 3000  # that the folds should hold between them
 MAX_FOLDS = 5
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 
@@ -26,10 +26,10 @@ RULES: dict[str, Callable[[Shape], float]] = {
     "learning_rate": lambda shape: round(
         _between(0.02, 0.05 * (shape.n_rows / 3e4) ** 0.2, 0.1), 3
     ),
-    "max_leaf_nodes": lambda shape: round(_between(8, math.sqrt(shape.n_rows) / 6, 127)),
-    "min_samples_leaf": lambda shape: 14 if shape.n_rows < TINY else 5,
+    "max_leaf_nodes": lambda shape: round(_between(8, math.sqrt(shape.n_rows) / 4, 127)),
+    "min_samples_leaf": lambda shape: 14 if shape.n_rows < TINY else 10,
     "l2_regularization": lambda shape: shape.mean_weight,
-    "subsample": lambda shape: 1.0 if shape.n_rows < TINY else 0.5,
+    "subsample": lambda shape: 1.0 if shape.n_rows < TINY else 0.7,
     "validation_fraction": lambda shape: _between(0.02, 2e4 / shape.n_rows, 0.2),
 }
 
