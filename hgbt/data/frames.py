@@ -18,7 +18,8 @@ from scipy.sparse import csc_array
 from hgbt.data.columns import EXACT_INTEGERS, Column
 from hgbt.runtime.views import Array
 
-COPIED_ROWS = 1024  # up to which copying a pandas column is quicker than asking for it
+COPIED_ROWS = 8192  # up to which copying a pandas column is quicker than asking for it
+COPIED_CELLS = 2**22
 
 
 class Frame:
@@ -90,14 +91,21 @@ class PandasFrame(Frame):
         return np.logical_or(self.is_dense, self.is_sparse).tolist()
 
     def plain_columns(self) -> Mapping[int, Array] | Array:
-        if len(self.native) > COPIED_ROWS or any(self.is_sparse):
+        if all(self.is_dense) and self._is_one_block():
+            return self.native.to_numpy()
+        if len(self.native) > COPIED_ROWS or self.native.size > COPIED_CELLS or any(self.is_sparse):
             columns = enumerate(self.native.items())
             return {index: series.values for index, (_, series) in columns if self.is_dense[index]}
         if all(self.is_dense):
-            return self.native.to_numpy(np.float64 if len(set(self.dtypes)) > 1 else None)
+            return self.native.to_numpy(np.float64)
         numbers = np.full(self.native.shape, np.nan, order="F")
         numbers[:, self.is_dense] = self.native.iloc[:, self.is_dense].to_numpy(np.float64)
         return numbers
+
+    def _is_one_block(self) -> bool:
+        """Tell whether `to_numpy` gives a view, by trying it on one row."""
+        first = self.native.iloc[:1]
+        return np.may_share_memory(first.to_numpy(), first.to_numpy())
 
     def sparse_columns(self) -> csc_array | None:
         if not any(self.is_sparse):

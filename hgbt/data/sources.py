@@ -45,9 +45,6 @@ class Source:
             return Table.of_nothing(self.n_rows, self.n_columns)
         return Table.of_array(self.data)
 
-    def table(self) -> Table | None:
-        return None if self.irregular else self.numeric_table()
-
     def numbers(
         self, codes: Mapping[int, Mapping] | None = None, ignored: Collection[int] = ()
     ) -> Array | None:

@@ -26,19 +26,21 @@ class Watchers:
 
         `attributes` gives the fitted attributes so far, and `status` a line for the progress bar.
         """
+        # A task's context costs a fifth of a small round, so none is made for nobody.
+        is_watched = hasattr(self._estimator, "_skl_callbacks")
         with self._progress_bar(status) as advance:
             for _ in range(self._n_rounds):
-                task = self._context.subcontext(task_name="round")
-                task.call_on_fit_task_begin(**self._arguments)
-                is_done = step()
+                is_done = self._report(step, attributes) if is_watched else step()
                 advance()
-                if (
-                    task.call_on_fit_task_end(
-                        **self._arguments, reconstruction_attributes=attributes
-                    )
-                    or is_done
-                ):
+                if is_done:
                     break
+
+    def _report(self, step: Callable[[], bool], attributes: Callable[[], dict]) -> bool:
+        task = self._context.subcontext(task_name="round")
+        task.call_on_fit_task_begin(**self._arguments)
+        is_done = step()
+        stops = task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=attributes)
+        return stops or is_done
 
     def finish(self) -> None:
         self._context.call_on_fit_task_end(**self._arguments, reconstruction_attributes={})

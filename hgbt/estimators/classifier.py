@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.columns import factorize, is_missing
+from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing
 from hgbt.estimators.base import BaseHistGB, by_row, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_weights
@@ -27,6 +28,27 @@ MANY_CLASSES = 100  # beyond which classes of under two rows each are taken for 
 
 @estimator
 class HistGBClassifier(ClassifierMixin, BaseHistGB):
+    """Gradient-boosted trees for two or more classes, grown on histograms.
+
+    Parameters
+    ----------
+    loss : "log_loss" or function, default="log_loss"
+        A function `f(y_true, raw)` gets each row's place in `classes_` and its raw scores, and
+        returns gradients and hessians in the shape of `raw`.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the sample weights for each label. "balanced" is inverse to the class's rows.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels of the rows of positive weight.
+
+    Notes
+    -----
+    The other parameters and attributes are those of `HistGBRegressor`. Rows are held out from each
+    class in proportion, and `monotonic_cst` needs exactly two classes.
+    """
+
     loss: Any = "log_loss"
     _: KW_ONLY
     class_weight: Any = None
@@ -80,7 +102,8 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
+        predicted = self.predict(X, offset=offset)
+        return float(accuracy_score(_as_labels(y), predicted, sample_weight=sample_weight))
 
     def _to_classes(self, scores: Array) -> Array:
         return self.classes_.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
@@ -89,14 +112,7 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
         return by_row(self._link.apply(scores))
 
     def _check_target(self, y: Any, name: str) -> Array:
-        if np.ma.is_masked(y):
-            raise ValueError(f"Input {name} has masked labels, which are missing.")
-        if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U":
-            # NumPy would make the class "nan" of a missing label among strings.
-            _check_labels(factorize(np.array(y, object).ravel())[1])
-        elif hasattr(y, "__array__"):
-            y = np.asarray(y)  # scikit-learn would turn nullable integers and booleans into floats
-        return column_or_1d(y, warn=True, input_name=name)
+        return column_or_1d(_as_labels(y), warn=True, input_name=name)
 
     def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
         codes, distinct = factorize(y)
@@ -130,7 +146,8 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
                 )
             given = [self.class_weight.get(label, 1) for label in numbers]
             factors = check_weights(given, len(numbers), "class_weight")
-            assert factors is not None
+            if factors is None or np.count_nonzero(factors) < 2:
+                raise ValueError("class_weight must leave two classes with a weight above zero.")
         else:
             counted = codes if labels.weights is None else codes[labels.weights > 0]
             counts = labels.cluster.sum(np.bincount(counted, minlength=len(numbers)))
@@ -153,6 +170,20 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
 
     def _hold_out(self, labels: Labels, seed: int) -> Array:
         return hold_out(labels.y[0].astype(np.intp), self.validation_fraction, seed, labels.cluster)
+
+
+def _as_labels(y: Any) -> Any:
+    """Make an array in which every label keeps its kind and its value."""
+    if np.ma.is_masked(y):
+        raise ValueError("Input y has masked labels, which are missing.")
+    if sparse.issparse(y):
+        return y  # for scikit-learn to refuse
+    labels = np.asarray(y)  # scikit-learn would turn nullable integers and booleans into floats
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        _check_labels(list(set(np.array(y, object).flat)))  # or NaN would become the class "nan"
+    if labels.dtype.kind == "O" and NUMBER_TYPES.issuperset(map(type, labels.flat)):
+        return np.array(labels.tolist())
+    return labels
 
 
 def _check_labels(distinct: list) -> None:

@@ -11,6 +11,8 @@ from hgbt.data.schema import Schema, naming, string_names
 from hgbt.data.sources import Source
 from hgbt.runtime.views import Array
 
+WEIGHT_RANGE = 1e150  # of the largest weight either side of one, so that its square is a float
+
 
 def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
     """Hold X to the columns of training, with scikit-learn's errors and warnings."""
@@ -64,6 +66,10 @@ def check_weights(weights: Any, n_rows: int, name: str) -> Array | None:
     check_length(weights, n_rows, name)
     if (weights < 0).any():
         raise ValueError(f"Negative values in {name}: weights must be zero or positive.")
+    largest = weights.max(initial=0)
+    if largest and not 1 / WEIGHT_RANGE <= largest <= WEIGHT_RANGE:
+        size = "large" if largest > 1 else "small"
+        raise ValueError(f"{name} peaks at {largest:g}, which is too {size}; rescale it.")
     return weights
 
 

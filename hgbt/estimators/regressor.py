@@ -25,6 +25,125 @@ LOSSES = "squared_error", "absolute_error", "quantile", "huber", "poisson", "gam
 
 @estimator
 class HistGBRegressor(RegressorMixin, BaseHistGB):
+    """Gradient-boosted regression trees, grown on histograms.
+
+    Parameters
+    ----------
+    loss : str or function, default="squared_error"
+        "squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma" or "tweedie".
+        The last three model the logarithm of the mean. A function `f(y_true, raw)` returns
+        gradients and hessians.
+    quantile : float or list of float, default=None
+        For loss="quantile". A list gives a column for each, and they never cross.
+    huber_delta : float or "auto", default="auto"
+        The residual at which "huber" turns linear. "auto" is twice y's median absolute deviation.
+    tweedie_power : float, default=1.5
+        From 1 (Poisson) to 2 (gamma).
+    learning_rate : float or "auto", default=0.1
+        The factor on every leaf. Here and below, "auto" goes by the number of rows.
+    max_iter : int or "auto", default=100
+        The most rounds. "auto" finds their number on held-out rows.
+    max_leaf_nodes : int, "auto" or None, default=31
+        The most leaves in a tree.
+    max_depth : int or None, default=None
+        The most splits from the root to a leaf.
+    min_samples_leaf : int or "auto", default=20
+        The fewest rows of positive weight in a leaf.
+    min_hessian_leaf : float, default=1e-3
+        The least sum of hessians in a leaf, in units of the smallest positive weight.
+    min_split_gain : float, default=0.0
+        What a split must gain, on the scale of G**2 / H.
+    grow_policy : {"leafwise", "depthwise"}, default="leafwise"
+        Split the leaf that gains most, or finish each level first.
+    l1_regularization : float, default=0.0
+        Shrinks each leaf's sum of gradients towards zero by this much.
+    l2_regularization : float or "auto", default=0.0
+        Added to each leaf's sum of hessians. "auto" is the mean weight.
+    max_delta_step : float, "auto" or None, default="auto"
+        Bounds a leaf before the learning rate. Under a log or logit link, "auto" lets a tree
+        move a score by at most 1; otherwise it sets no bound.
+    monotonic_cst : list or dict, default=None
+        1 (rising), -1 (falling) or 0 for each column, or for some by name or position.
+    interaction_cst : list of lists, "pairwise" or "no_interactions", default=None
+        The sets of columns that may share a path. Columns that are not listed form one more set.
+    max_features, max_features_per_tree : float, default=1.0
+        The share of features drawn for each node, and for each tree.
+    sampling : {"goss", "mvs", "uniform"} or None, default=None
+        How each round's rows are drawn.
+    top_rate, other_rate : float, default=0.2 and 0.1
+        The shares of all rows that "goss" keeps for their large gradients, and draws at random.
+    subsample : float or "auto", default=0.5
+        The share of rows that "mvs" and "uniform" draw.
+    max_bins : int, default=255
+        The most bins of a numeric feature, beside one for missing values. Up to 65,535.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        Positions, names or a mask. "from_dtype" takes a frame's string and category columns.
+    category_smoothing : float, default=10.0
+        Added to a level's sum of hessians, in units of the mean weight, when levels are ordered.
+    max_categories_per_split : int, default=8
+        The most levels that one split parts from the rest.
+    min_samples_category : int, default=10
+        The fewest rows that a level needs in a node to be parted from the rest.
+    target_statistics : bool, default=False
+        Add features that are looked up from the levels of categoricals, such as their mean target.
+    bundle_features : bool, default=True
+        Let sparse features that are never non-zero together share storage. It changes only time.
+    max_conflict_rate : float, default=0.0
+        The share of rows in which a bundle's features may clash. Above 0, bundles are approximate.
+    offset_column : int or str, default=None
+        The column of X that holds the offset, in place of the `offset` argument. It is no feature.
+    early_stopping : bool or "auto", default="auto"
+        Stop when the score stalls, and keep the best round. "auto" does so above 10,000 rows, or
+        if given `X_val` or a splitter.
+    scoring : str, function or None, default="loss"
+        What early stopping watches: the loss, a scorer or its name, or with None `score`.
+    validation_fraction : float, int, "auto", splitter or None, default=0.1
+        The share or number of rows held out, or a splitter whose last split is used. None watches
+        the training rows.
+    n_iter_no_change : int, default=10
+        The rounds without gain after which to stop.
+    tol : float, default=1e-7
+        The least gain that counts, relative to the baseline's score.
+    warm_start : bool, default=False
+        Add rounds to the fitted model, up to `max_iter`.
+    n_jobs : int or None, default=None
+        The number of threads, which never changes the model. None is every core that this
+        process may use.
+    random_state : int, RandomState or None, default=None
+        Seeds the held-out rows, the sample for bins, and the sampling of rows and features.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The rounds kept.
+    n_trees_per_iteration_ : int
+        One for each target, quantile or, beyond two, class.
+    do_early_stopping_ : bool
+        Whether the fit watched a score.
+    train_score_, validation_score_ : ndarray
+        Under early stopping, the baseline's score and that after each round run. Higher is better.
+    auto_params_ : dict
+        The values chosen for parameters that were "auto".
+    n_features_in_, feature_names_in_ : int and ndarray of str
+        The columns of X. Names are kept if all are strings.
+    is_categorical_ : ndarray of bool or None
+        Which columns are categorical, if any is.
+    categories_ : dict
+        The levels of each categorical column, by its position.
+    feature_bundles_ : list of ndarray
+        The columns in each bundle.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from hgbt import HistGBRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> HistGBRegressor().fit(X, y).score(X, y) > 0.9
+    True
+    """
+
     loss: Any = "squared_error"
     _: KW_ONLY
     quantile: Any = None
@@ -79,6 +198,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
 
     def _check_target(self, y: Any, name: str) -> Array:
         y = finite_numbers(y, name)
+        if y.ndim > 2:
+            raise ValueError(f"{name} must have one or two dimensions; got shape {y.shape}.")
         return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
 
     def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
