@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.compiler import kernel
+from hgbt.runtime.compiler import kernel, outlined
 from hgbt.runtime.draws import derive
 from hgbt.runtime.structs import Job
 from hgbt.runtime.sums import Summation
 from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import as_bits, larger, load, smaller, store, where
-from hgbt.runtime.views import Array, clear
+from hgbt.runtime.vectors import as_bits, larger, load, smaller, store
+from hgbt.runtime.views import Array, clear, flat
 from hgbt.tree.partition import RowSample
 
 # A bucket is the exponent and leading bits of the squared importance, which is at most one.
@@ -23,7 +23,7 @@ N_BUCKETS, BUCKET_SHIFT = 1024, 48
 FIRST_BUCKET = (1023 << (52 - BUCKET_SHIFT)) - N_BUCKETS + 1
 IMPORTANCES = np.sqrt(((np.arange(N_BUCKETS) + FIRST_BUCKET) << BUCKET_SHIFT).view(np.float64))
 TILE = 512
-CERTAIN, DRAWN = range(2)
+DROPPED, DRAWN, CERTAIN = range(3)
 
 
 class Sampler:
@@ -85,8 +85,8 @@ class RowSampling(Job):
     factors: Array  # (n_outputs, 2): what gradients and hessians count for in the importance
     buckets: Array  # per row
     counts: Array  # per shard
-    limits: Array  # (N_BUCKETS, 2): a row is certain, or else drawn, if its hash is below these
-    weights: Array  # per bucket, of a drawn row
+    limits: Array  # per bucket and fate: a row is certain, or else drawn, if its hash is below
+    weights: Array  # per bucket and fate
     scratch: Array
     seed: int
     first_row: int
@@ -103,7 +103,8 @@ class RowSampling(Job):
             np.zeros(sample.bounds[-1], np.uint16),
         )
         self.counts = np.zeros((self.n_tasks, N_BUCKETS), np.int64)
-        self.limits, self.weights = np.zeros((N_BUCKETS, 2), np.int64), np.zeros(N_BUCKETS)
+        self.limits, self.weights = np.zeros((N_BUCKETS, 4), np.int64), np.zeros((N_BUCKETS, 4))
+        self.weights[:, CERTAIN] = 1
         self.scratch = np.empty((team.size, TILE))
         self.seed, self.first_row, self.is_choosing = (
             0,
@@ -119,7 +120,7 @@ class RowSampling(Job):
         certain, drawn = self.sampler.chances(self.cluster.sum(self.counts.sum(axis=0)))
         self.limits[:, CERTAIN] = certain * 2.0**62
         self.limits[:, DRAWN] = (certain + (1 - certain) * drawn) * 2.0**62
-        np.divide(1, drawn, self.weights, where=drawn > 0)
+        np.divide(1, drawn, self.weights[:, DRAWN], where=drawn > 0)
         self.seed, self.is_choosing = seed, True
         self.team.do(self)
         self.sample.n_total = int(self.cluster.sum(self.sample.sizes.sum()))
@@ -150,7 +151,7 @@ class RowSampling(Job):
                 self.count(start, tile, self.counts[task])
         self.sample.sizes[task] = n_chosen
 
-    @kernel
+    @outlined
     def count(self, start: int, squares: Array, counts: Array) -> None:
         clear(squares)
         for output in range(len(self.pairs)):
@@ -166,16 +167,14 @@ class RowSampling(Job):
         for i in range(len(squares)):
             counts[buckets[i]] += 1
 
-    @kernel
+    @outlined
     def choose(self, start: int, weights: Array, chosen: Array) -> int:
-        buckets, limits, drawn_weights = self.buckets[start:], self.limits, self.weights
+        buckets, limits, table = self.buckets[start:], flat(self.limits), flat(self.weights)
         seed, first, n_chosen = self.seed, self.first_row + start, 0
         for i in range(len(weights)):
-            bits, bucket = derive(seed, first + i) >> 1, buckets[i]
-            is_chosen = bits < limits[bucket, DRAWN]
-            weights[i] = (
-                where(bits < limits[bucket, CERTAIN], 1.0, drawn_weights[bucket]) * is_chosen
-            )
+            bits, entry = derive(seed, first + i) >> 1, 4 * buckets[i]
+            is_chosen = bits < limits[entry + DRAWN]
+            weights[i] = table[entry + is_chosen + (bits < limits[entry + CERTAIN])]
             chosen[n_chosen] = start + i
             n_chosen += is_chosen
         for output in range(len(self.pairs)):

@@ -17,7 +17,7 @@ from hgbt.runtime.structs import Job
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
-SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = 100_000
 PROBE_ROWS = 1000
 SPARSE_SHARE = 0.1  # a column with fewer non-zeros than this is handled by its non-zeros
 ONE_HOT_SHARE = 0.75  # and so is one with fewer than this, if it never meets its neighbour's

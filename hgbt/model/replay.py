@@ -76,16 +76,16 @@ class Replay(Job):
         for tree in range(self.first_tree, self.end_tree):
             first, end = program.step_starts[tree], program.step_starts[tree + 1]
             steps = program.steps[first : smaller(end, first + REPLAYED_STEPS)]
-            _replay(steps, codes, is_plain, reinterpret(leaves, np.int8))
+            replay(steps, codes, TILE, is_plain, reinterpret(leaves, np.int8))
             scores = self.scores[tree % len(self.scores)][begin : begin + n_rows]
             values = program.leaf_values[first + tree : end + tree + 1]
             if end - first <= REPLAYED_STEPS:
-                _add_values(values, leaves, scores)
+                add_values(values, leaves, scores)
             else:
                 self.walk_on(
                     program.leaf_steps[first + tree :], codes, leaves[:n_rows], self.numbers[thread]
                 )
-                _add_values(values, self.numbers[thread, 0], scores)
+                add_values(values, self.numbers[thread, 0], scores)
 
     @kernel
     def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> int:
@@ -128,19 +128,22 @@ class Replay(Job):
 
 
 @outlined
-def _replay(steps: Array, codes: Array, is_plain: bool, leaves: Array) -> None:
+def replay(steps: Array, codes: Array, stride: int, is_plain: bool, leaves: Array) -> None:
+    """Find the leaves of TILE rows, whose codes for a slot begin at `slot * stride`."""
     if is_plain:  # a constant compiles to a loop with no test in it
-        _replay_in_registers(steps, codes, True, leaves)
+        _replay_in_registers(steps, codes, stride, True, leaves)
     else:
-        _replay_in_registers(steps, codes, False, leaves)
+        _replay_in_registers(steps, codes, stride, False, leaves)
 
 
 @inline
-def _replay_in_registers(steps: Array, codes: Array, is_plain: bool, leaves: Array) -> None:
+def _replay_in_registers(
+    steps: Array, codes: Array, stride: int, is_plain: bool, leaves: Array
+) -> None:
     a = b = c = d = load(leaves, 0, QUARTER) & 0
     for k in range(len(steps)):
         step = steps[k]
-        slot = codes[step.slot * TILE :]
+        slot = codes[step.slot * stride :]
         a = _move(a, step, load(slot, 0, QUARTER), is_plain)
         b = _move(b, step, load(slot, QUARTER, QUARTER), is_plain)
         c = _move(c, step, load(slot, 2 * QUARTER, QUARTER), is_plain)
@@ -160,7 +163,7 @@ def _move(leaves: Any, step: Any, codes: Any, is_plain: bool) -> Any:
 
 
 @outlined
-def _add_values(values: Array, leaves: Array, scores: Array) -> None:
+def add_values(values: Array, leaves: Array, scores: Array) -> None:
     whole = len(scores) & ~3
     for i in range(0, whole, 4):
         a, b, c, d = leaves[i], leaves[i + 1], leaves[i + 2], leaves[i + 3]

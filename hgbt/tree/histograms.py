@@ -18,9 +18,9 @@ from hgbt.runtime.views import Array, aligned_empty, clear, flat
 from hgbt.tree.fixed_point import FixedPoint
 from hgbt.tree.partition import BEGIN, END, Partition
 
-BATCH = 1024  # rows gathered at once
+BATCH = 4096  # rows gathered at once
 LANE_ROOM = BATCH + 8  # not a power of two, or a row's lanes would share a cache set
-AHEAD = 24  # rows by which prefetching leads
+AHEAD = 32  # rows by which prefetching leads
 
 
 class HistogramBuilder(Struct):

@@ -25,7 +25,7 @@ from hgbt.tree.partition import Partition, RowSample, Splitting, shard_bounds
 from hgbt.tree.queues import POOL_BYTES, HistogramPool, LeafQueue
 from hgbt.tree.records import Trees, TreeSettings
 from hgbt.tree.refit import BoundsRepair, LeafRefit
-from hgbt.tree.scoring import Scoring
+from hgbt.tree.scoring import Routing, Scoring
 from hgbt.tree.search import LevelSearch, ThresholdSearch
 
 NEVER = 2**62
@@ -74,6 +74,7 @@ class TreeLearner:
             settings,
         )
         self._refit, self._seed, self._team, self._cluster = refit, seed, team, cluster
+        self._samples_rows = samples_rows
         n_outputs, n_rows = train.scores.shape
         n_total = cluster.position(n_rows)[1]
         # Threads that each grow whole trees never wait for one another.
@@ -143,10 +144,8 @@ class TreeLearner:
             search = LevelSearch(criterion, features, directions, settings, team.size)
         grower.evaluation = Evaluation(trees, fill, search, grower.pool.histograms)
         grower.exchange = self._exchange = Exchange(fill.partial, self._cluster)
-        grower.scoring = scoring = Scoring(
-            partition, train.scores, len(self.sample.rows) > 0, state
-        )
-        scoring.weighs_leaves, scoring.weights = True, self._weights
+        scoring = Routing if self._samples_rows else Scoring
+        grower.scoring = scoring(partition, train.scores, self._weights, state)
 
         grower.feature_choice = grower.refit = grower.repair = grower.validation = _Nothing()
         if FeatureChoice.is_needed(settings):
@@ -162,7 +161,7 @@ class TreeLearner:
         if held_out := self._validation:
             bounds = shard_bounds(held_out.binned.n_rows, team.size)
             followers = Partition(held_out.binned, trees, bounds, team.size)
-            grower.validation = Scoring(followers, held_out.scores, True, state)
+            grower.validation = Routing(followers, held_out.scores, None, state)
         return grower
 
     def _shared_fill_rows(self, n_threads: int) -> int:
