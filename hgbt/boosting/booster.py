@@ -96,7 +96,7 @@ class Booster:
             ScoredRows(binned, self.train.scores, labels.weights),
             held_out,
             mapper,
-            _in_units_of_weight(recipe.trees, labels),
+            _in_units_of_hessian(recipe.trees, loss, labels),
             refit=refit if len(refit.levels) else None,
             samples_rows=recipe.sampler is not None,
             seed=derive(recipe.seed, Purpose.FEATURES),
@@ -125,14 +125,17 @@ class Booster:
         return grown if self._start is None else self._start.followed_by(grown)
 
 
-def _in_units_of_weight(settings: TreeSettings, labels: Labels) -> TreeSettings:
-    """Scale the defaults that are sums of hessians, so that the unit of weight does not matter."""
-    if labels.weights is None:
-        return settings
-    smallest = -float(labels.cluster.max(-labels.weights.min(initial=np.inf)))
-    mean = labels.total_weight / labels.cluster.position(labels.n_rows)[1]
+def mean_weight(labels: Labels) -> float:
+    return float(labels.total_weight / labels.cluster.position(labels.n_rows)[1])
+
+
+def _in_units_of_hessian(settings: TreeSettings, loss: Loss, labels: Labels) -> TreeSettings:
+    """Scale the defaults that are sums of hessians, so that no unit of y or weight matters."""
+    unit, smallest = loss.hessian_unit(labels), 1.0
+    if labels.weights is not None:
+        smallest = -float(labels.cluster.max(-labels.weights.min(initial=np.inf)))
     return replace(
         settings,
-        min_hessian_leaf=settings.min_hessian_leaf * smallest,
-        category_smoothing=settings.category_smoothing * mean,
+        min_hessian_leaf=settings.min_hessian_leaf * unit * smallest,
+        category_smoothing=settings.category_smoothing * unit * mean_weight(labels),
     )

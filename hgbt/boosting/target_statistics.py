@@ -16,6 +16,7 @@ import numpy as np
 from hgbt.boosting.booster import Dataset
 from hgbt.data.statistics import Statistic, to_keys
 from hgbt.data.table import Table
+from hgbt.metrics.queries import Queries
 from hgbt.model.prediction import starting_scores
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.compiler import kernel
@@ -62,10 +63,8 @@ class TargetStatistics:
         self._derivatives = _first_derivatives(labels, loss, team)
         queries = labels.queries
         self._folds = np.empty(labels.n_rows, np.int64)
-        if queries is None:
-            _deal(seed, np.arange(labels.n_rows), self._folds)
-        else:
-            _deal(seed, np.unique(queries, return_inverse=True)[1], self._folds)
+        units = np.arange(labels.n_rows) if queries is None else Queries(queries).of_row
+        _deal(seed, units, self._folds)
 
         columns = train.table.to_numpy(np.array([*levels]), team)
         codes = dict(zip(levels, columns, strict=True))

@@ -183,6 +183,10 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     def _find_queries(self, source: Source, given: Given, learns: bool) -> Array | None:
         return None
 
+    def _count_samples(self, labels: Labels) -> int:
+        """Count the independent things among some rows, which `_hold_out` draws from."""
+        return labels.n_rows
+
     def _hold_out(self, labels: Labels, seed: int) -> Array:
         return hold_out(
             np.zeros(labels.n_rows, np.intp), self.validation_fraction, seed, labels.cluster

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from hgbt.boosting.booster import Booster, Dataset
+from hgbt.boosting.booster import Booster, Dataset, mean_weight
 from hgbt.boosting.stopping import EarlyStopping
 from hgbt.boosting.target_statistics import TargetStatistics
 from hgbt.data.bin_mapper import BinMapper
@@ -19,6 +19,7 @@ from hgbt.estimators.inputs import check_columns, check_length, check_offset, ch
 from hgbt.estimators.recipe import make_recipe, pairing_rule, with_statistics
 from hgbt.estimators.rounds import search_rounds
 from hgbt.estimators.validation import Part, Split, bind_scorer, find_splits, perfect_score
+from hgbt.metrics.queries import Queries
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import Purpose, derive, spread
@@ -65,9 +66,8 @@ class Training:
             self._check_warm_start(source)
         self.train = self._check(source, given, learns=self.start is None)
         self.n_rows = cluster.position(self.train.labels.n_rows)[1]
-        shape = automatic.Shape(self.n_rows, self.train.labels.total_weight / self.n_rows)
         model.auto_params_ = {}
-        self._choose(**automatic.choose_parameters(model, shape))
+        self._choose(**automatic.choose_parameters(model, self.n_rows, model._count_outputs()))
         self.validation: Part | None = None
         self.folds: list[Split] = []
         self._plan_validation(given.groups, given_validation is not None)
@@ -86,7 +86,10 @@ class Training:
             check_columns(model, model._schema, other)
             self.validation = self._check(other, given_validation, learns=False)
             self.validation_table = model._schema.encode(other)
-        self.recipe = make_recipe(model, self._choose_loss(), source, model._schema, model._seed)
+        loss, labels = self._choose_loss(), self.train.labels
+        if automatic.is_auto(model.l2_regularization):
+            self._choose(l2_regularization=mean_weight(labels) * loss.hessian_unit(labels))
+        self.recipe = make_recipe(model, loss, source, model._schema, model._seed)
 
         self.data = _dataset(self.table, self.train)
         self.statistics: TargetStatistics | None = None
@@ -154,12 +157,14 @@ class Training:
         offset = check_offset(offset, n_rows, model._count_outputs(), f"offset{suffix}")
         queries = model._find_queries(source, given, learns)
         part = Part(source, y, replace(labels, offset=offset, queries=queries))
-        if queries is not None and (np.diff(queries) < 0).any():
-            # Draws go by a row's place, and a cluster has to keep each query's rows together.
-            part = part.take(np.argsort(queries, kind="stable"))
-        weights = part.labels.weights
+        weights = labels.weights
         if weights is not None and not weights.all():
             part = part.take(np.flatnonzero(weights))
+        if part.labels.queries is not None:
+            # Draws go by a row's place, and a cluster has to keep each query's rows together.
+            by_query = Queries(part.labels.queries).rows
+            if (np.diff(by_query) < 0).any():
+                part = part.take(by_query)
         if not self.cluster.position(part.labels.n_rows)[1]:
             raise ValueError(
                 f"sample_weight{suffix} is zero for every row; some weight must be non-zero."
@@ -170,10 +175,11 @@ class Training:
         """Hold rows out of the fit to stop it early, or plan the folds that find its rounds."""
         model, whole, fraction = self.model, self.train, self.model.validation_fraction
         has_splitter = hasattr(fraction, "split")
+        n_samples = self.cluster.position(model._count_samples(whole.labels))[1]
         if has_validation and not model.early_stopping:
             raise ValueError("X_val and y_val are passed to fit while early_stopping is False.")
         if not automatic.is_auto(model.max_iter):
-            is_wanted = has_validation or has_splitter or self.n_rows > AUTO_STOPPING_ROWS
+            is_wanted = has_validation or has_splitter or n_samples > AUTO_STOPPING_ROWS
             stops = is_wanted if automatic.is_auto(model.early_stopping) else model.early_stopping
         elif not model.early_stopping or (fraction is None and not has_validation):
             raise ValueError(
@@ -183,7 +189,7 @@ class Training:
         elif stops := has_validation or (self.n_rows > automatic.REFIT_ROWS and not has_splitter):
             self._choose(max_iter=automatic.MAX_ROUNDS)
         elif has_splitter or self.n_rows >= automatic.TINY:
-            n_folds = 1 if has_splitter else automatic.count_folds(self.n_rows, fraction)
+            n_folds = 1 if has_splitter else automatic.count_folds(n_samples, fraction)
             self.folds = find_splits(model, whole, groups, n_folds)
         else:
             self._choose(max_iter=automatic.TINY_ROUNDS)

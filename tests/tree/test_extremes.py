@@ -25,7 +25,7 @@ def test_predictions_scale_and_shift_with_y(unit, shift, loss, early_stopping):
         np.testing.assert_allclose(found, plain.predict(X), atol=1e-5)
 
 
-@pytest.mark.parametrize("unit", [1e-2, 1e12])
+@pytest.mark.parametrize("unit", [1e-9, 1e12])
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
 def test_predictions_scale_with_y_under_a_log_link(loss, unit):
     X, y = sample(HistGBRegressor)
