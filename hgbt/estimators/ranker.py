@@ -80,7 +80,7 @@ class HistGBRanker(BaseHistGB):
         "qid_column": [COLUMN, NONE],
     }
     _STATE = (*BaseHistGB._STATE, "_needs_qid")
-    __metadata_request__fit = {"qid": True}
+    __metadata_request__fit = {"qid": True, "groups": False}  # a search's groups are its splitter's
     __metadata_request__score = {"qid": True}
 
     def fit(

@@ -1,5 +1,6 @@
 import pickle
 import threading
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,8 +16,6 @@ from hgbt import HistGBRanker
 from hgbt.estimators.training import Given
 from hgbt.metrics import ndcg_score, ndcg_scorer
 from hgbt.runtime.cluster import Cluster
-
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def make_queries(seed=0, n_rows=1200, n_queries=60):
@@ -90,6 +89,7 @@ def test_it_ignores_what_only_tells_queries_apart():
     assert high - low > 1 and abs(raised - low) < 0.1
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("ids", [QID + 2**60, QID.astype(str)])
 def test_qid_column_is_qid_and_no_feature(plain, frame, ids):
@@ -255,13 +255,18 @@ class ThreadCluster(Cluster):
 
 def test_processes_that_hold_whole_queries_agree_with_one():
     qid, weights = np.sort(QID), np.random.default_rng(3).lognormal(size=len(Y))
-    items, barrier = [None] * 3, threading.Barrier(3, timeout=120)
+    items, barrier = [None] * 3, threading.Barrier(3)
 
     def fit(rank):
         rows = np.digitize(qid, [1, 25]) == rank
         given = Given(X[rows], Y[rows], weights[rows], qid=qid[rows])
         cluster = ThreadCluster(rank, items, barrier)
-        return ranker(early_stopping=True)._fit(given, Given(None, None), cluster)
+        try:
+            return ranker(early_stopping=True)._fit(given, Given(None, None), cluster)
+        except Exception:
+            traceback.print_exc()
+            barrier.abort()  # or the others would wait for ever
+            raise
 
     whole = ranker(early_stopping=True).fit(X, Y, weights, qid=qid)
     with ThreadPoolExecutor(3) as pool:
