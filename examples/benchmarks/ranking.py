@@ -21,7 +21,7 @@ SETS = ["rank_mq2008", "rank_mslr_sample", "rank_yahoo_sample"]
 CASES = {  # queries, mean rows of a query, features
     "web": (10_000, 100, 136),
     "short": (100_000, 6, 30),
-    "long": (100, 5_000, 30),
+    "long": (20, 5_000, 30),
 }
 
 

@@ -62,7 +62,8 @@ class HistGBRanker(BaseHistGB):
     Notes
     -----
     The other parameters and the attributes are those of `HistGBRegressor`. Here
-    `validation_fraction` counts queries, and `scoring="loss"` watches the NDCG less one.
+    `validation_fraction` and `early_stopping="auto"` count queries, and `scoring="loss"` watches
+    the NDCG less one.
     """
 
     loss: Any = "lambdarank"
@@ -80,7 +81,7 @@ class HistGBRanker(BaseHistGB):
         "qid_column": [COLUMN, NONE],
     }
     _STATE = (*BaseHistGB._STATE, "_needs_qid")
-    __metadata_request__fit = {"qid": True, "groups": False}  # a search's groups are its splitter's
+    __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
 
     def fit(
@@ -224,6 +225,9 @@ class HistGBRanker(BaseHistGB):
                 stacklevel=2,
             )
         return LOSSES[self.loss](self.gain, self.truncation, self.normalize), Link()
+
+    def _count_samples(self, labels: Labels) -> int:
+        return len(queries_of(labels))
 
     def _hold_out(self, labels: Labels, seed: int) -> Array:
         queries = queries_of(labels)

@@ -56,6 +56,7 @@ def test_scikit_learns_checks(estimator, check):
         {"sampling": "goss"},
         {"sampling": "mvs"},
         {"early_stopping": True, "max_features": 0.5},
+        {"max_iter": "auto", "learning_rate": 0.3},
     ],
 )
 def test_it_learns_the_same_bits_on_any_threads(parameters):
@@ -228,6 +229,13 @@ def test_early_stopping_keeps_the_best_round(scoring, k, shift):
     assert len(model.validation_score_) < 200 and model.n_iter_ == model.validation_score_.argmax()
     best = ndcg_score(Y_TEST, model.predict(X_TEST), qid=QID_TEST, k=k)
     assert model.validation_score_.max() == pytest.approx(best + shift)
+
+
+@pytest.mark.parametrize(("n_queries", "stops"), [(100, False), (10_001, True)])
+def test_automatic_early_stopping_counts_queries(n_queries, stops):
+    X, y, _ = make_queries(n_rows=21_000)
+    model = ranker(max_iter=1).fit(X, y, qid=np.arange(len(y)) % n_queries)
+    assert model.do_early_stopping_ == stops
 
 
 def test_a_loss_function_may_ask_for_the_queries():
