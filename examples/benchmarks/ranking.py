@@ -25,10 +25,8 @@ CASES = {  # queries, mean rows of a query, features
 }
 
 
-def fit_hgbt(X, y, qid, n_jobs, early_stopping=False):
-    return HistGBRanker(early_stopping=early_stopping, random_state=0, n_jobs=n_jobs).fit(
-        X, y, qid=qid
-    )
+def fit_hgbt(X, y, qid, n_jobs):
+    return HistGBRanker(early_stopping=False, random_state=0, n_jobs=n_jobs).fit(X, y, qid=qid)
 
 
 def fit_lightgbm(X, y, qid, n_jobs):
@@ -49,18 +47,17 @@ def accuracy(name, repeats, n_jobs):
     qid = X.pop("qid").to_numpy()
     order = np.argsort(qid, kind="stable")
     X, y, qid = X.to_numpy(np.float32)[order], y[order], qid[order]
-    rankers = RANKERS | {"hgbt, defaults": partial(fit_hgbt, early_stopping="auto")}
-    scores = {ranker: [] for ranker in rankers}
+    scores = {ranker: [] for ranker in RANKERS}
     for repeat in range(repeats):
         for train, test in GroupKFold(5, shuffle=True, random_state=repeat).split(X, y, qid):
-            for ranker, fit in rankers.items():
+            for ranker, fit in RANKERS.items():
                 predicted = fit(X[train], y[train], qid[train], n_jobs).predict(X[test])
                 scores[ranker].append(ndcg_score(y[test], predicted, qid=qid[test], k=10))
     print(name)
     for ranker, found in scores.items():
         lead = np.subtract(found, scores["LightGBM"])
         error = lead.std(ddof=1) / np.sqrt(len(lead))
-        print(f"  {ranker:15} {np.mean(found):.4f}  {lead.mean():+.4f} ± {error:.4f}", flush=True)
+        print(f"  {ranker:9} {np.mean(found):.4f}  {lead.mean():+.4f} ± {error:.4f}", flush=True)
 
 
 def make_queries(n_queries, mean_rows, n_features, seed):
@@ -85,7 +82,7 @@ def speed(name, repeats, n_jobs):
     for ranker, model in models.items():
         score = ndcg_score(y_test, model.predict(X_test), qid=qid_test, k=10)
         ratio = seconds[ranker] / seconds["hgbt"]
-        print(f"  {ranker:15} {seconds[ranker]:6.2f} s  {ratio:4.1f}x  {score:.4f}", flush=True)
+        print(f"  {ranker:9} {seconds[ranker]:6.2f} s  {ratio:4.1f}x  {score:.4f}", flush=True)
 
 
 if __name__ == "__main__":
@@ -94,7 +91,10 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--without-xgboost", action="store_true", help="it takes the longest")
     options = parser.parse_args()
+    if options.without_xgboost:
+        del RANKERS["XGBoost"]
     measure, names = (accuracy, SETS) if options.what == "accuracy" else (speed, CASES)
     for name in options.names or names:
         measure(name, options.repeats, options.jobs)
