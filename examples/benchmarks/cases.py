@@ -10,7 +10,7 @@ import polars as pl
 import public_data
 from scipy import sparse
 
-TEST_ROWS = 20_000
+TEST_ROWS = 100_000
 
 
 @dataclass

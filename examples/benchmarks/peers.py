@@ -1,4 +1,4 @@
-"""hgbt and its peers, set up from one dict of hgbt's parameters. A peer that lacks one is left out."""
+"""hgbt and its peers, set up from hgbt's parameters. A peer that lacks one is left out."""
 
 import json
 
@@ -97,7 +97,7 @@ def make_models(parameters, is_regression, n_threads, X):
 
 
 def fit(model, X, y, weights):
-    """Fit, holding out a tenth of the rows for a peer that stops early but cannot do that itself."""
+    """Fit, holding out a tenth of the rows for a peer that needs them to stop early."""
     settings = model.get_params()
     if not (settings.get("early_stopping_round") or settings.get("early_stopping_rounds")):
         return model.fit(X, y, sample_weight=weights)

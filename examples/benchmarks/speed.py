@@ -73,9 +73,8 @@ def row(*cells):
 
 def summarise(what, ratios):
     if ratios:
-        print(
-            f"\n{what}: geometric mean {statistics.geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x"
-        )
+        mean = statistics.geometric_mean(ratios)
+        print(f"\n{what}: geometric mean {mean:.1f}x, least {min(ratios):.1f}x")
 
 
 def time_fits(names, repeats):

@@ -100,7 +100,7 @@ def fit_bins(
 
 
 class _Probe(Job):
-    """Counts each column's non-zeros in a few rows, and those that it shares with the next column."""
+    """Counts each column's non-zeros in a few rows, and those that it shares with the next."""
 
     table: Table
     counts: Array

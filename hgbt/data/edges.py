@@ -77,7 +77,7 @@ class _Cutting(Job):
 
 @kernel
 def _cut(values: Array, weights: Array, n_bins: int) -> int:
-    """Overwrite the first of some sorted values with their edges, and return the number of those."""
+    """Overwrite the first of some sorted values with their edges, and count those."""
     n_values = _merge_repeats(values, weights)
     values, weights = values[:n_values], weights[:n_values]
     zero = count_below(values, 0.0)

@@ -1,8 +1,8 @@
 """The training rows' bin numbers, stored by row so that histograms fill quickly.
 
-A histogram is one flat run of cells, with some for each feature. It is divided into *groups*, each of
-which one thread fills and searches while it is in cache. The search takes a *stretch* at a time:
-one column's cells, or a few hundred of the sparse entries' cells.
+A histogram is one flat run of cells, with some for each feature. It is divided into *groups*,
+each of which one thread fills and searches while it is in cache. The search takes a *stretch* at a
+time: one column's cells, or a few hundred of the sparse entries' cells.
 
 Byte columns are packed up to eight to a *lane*, one 64-bit word per row, whose cells fit the first
 level of cache. A *block* keeps up to four lanes of a row side by side, in half a cache line.

@@ -182,7 +182,7 @@ class Table(Struct):
         return table
 
     def spans(self, columns: Array) -> Array:
-        """Return where sparse columns begin and end among the entries, with shape (n_columns, 2)."""
+        """Return where sparse columns begin and end among the entries, a row for each."""
         return self.entries.starts[self.sources[columns, ADDRESS][:, None] + [0, 1]]
 
     @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from hgbt.data.table import Table
 from hgbt.model.forest import Forest
 from hgbt.model.program import Program
-from hgbt.model.replay import Replay
+from hgbt.model.replay import choose_replay
 from hgbt.model.walk import LeafSearch, Walk
 from hgbt.runtime.team import Team, count_threads
 from hgbt.runtime.views import Array
@@ -51,7 +51,8 @@ def predict(
         return scores
     scores = starting_scores(forest.baseline, rows.n_rows, offset)
     with team_for(rows.n_rows * forest.starts[n_trees], n_jobs) as team:
-        job = Replay(derived(forest, Program), rows, scores, team.size)
+        program = derived(forest, Program)
+        job = choose_replay(program, rows)(program, rows, scores, team.size)
         job.end_tree = n_trees
         team.do(job)
     return scores
@@ -62,7 +63,10 @@ def predict_stages(
 ) -> Iterator[Array]:
     """Yield the scores after each round. No thread outlives a step."""
     scores = starting_scores(forest.baseline, table.n_rows, offset)
-    job = Replay(derived(forest, Program), table, scores, count_threads(n_jobs), keeps_codes=True)
+    program = derived(forest, Program)
+    job = choose_replay(program, table)(
+        program, table, scores, count_threads(n_jobs), keeps_codes=True
+    )
     for first in range(0, forest.n_trees, forest.n_outputs):
         job.first_tree, job.end_tree = first, first + forest.n_outputs
         n_nodes = forest.starts[job.end_tree] - forest.starts[first] if first else forest.starts[-1]

@@ -41,6 +41,8 @@ class Program(Struct):
     next_steps: Array  # (n_steps, 2): after going left or right, a step or the complement of a leaf
     numeric_columns: Array  # per numeric slot
     edges: Edges  # per numeric slot
+    zero_codes: Array  # per numeric slot
+    first_slots: Array  # per column, up to two past the last one used
     categorical_columns: Array
     slot_starts: Array  # per categorical column
     outcome_starts: Array  # per categorical column
@@ -98,6 +100,8 @@ class Program(Struct):
         slots = np.cumsum(ranks == 0) - 1
         self.numeric_columns = columns[ranks == 0].astype(np.int64)
         self.edges = Edges(thresholds[is_new], np.bincount(slots))
+        self.zero_codes = np.bincount(slots, thresholds[is_new] < 0).astype(np.int64) + LOWEST
+        self.first_slots = self.numeric_columns.searchsorted(np.arange(columns.max(initial=0) + 3))
         wrap = forest.nodes.missing_left[splits[order]].astype(np.int64)
         self._set_steps(steps, slots[distinct], -1, wrap, ranks[distinct] + wrap + LOWEST)
         self.steps["plain_limit"][steps] = ranks[distinct] + LOWEST

@@ -10,9 +10,10 @@ Each row holds the number of its leaf in one byte, so a step moves a vector's wo
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hgbt.data.edges import narrow
-from hgbt.data.table import TILE, Table
+from hgbt.data.table import TILE, Table, count_below
 from hgbt.model.program import LOWEST, MISSING, REPLAYED_STEPS, Program
 from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.structs import Job
@@ -111,20 +112,74 @@ class Replay(Job):
     @kernel
     def walk_on(self, leaf_steps: Array, codes: Array, replayed: Array, scratch: Array) -> None:
         """Take rows through the steps of a large tree that were not replayed, a level at a time."""
-        steps, next_steps = self.program.steps, self.program.next_steps
+        steps, next_steps = self.program.steps, flat(self.program.next_steps)
         leaves, rows, at_steps, n_walking = scratch[0], scratch[1], scratch[2], 0
         for row in range(len(replayed)):
             step = leaf_steps[replayed[row]]
             leaves[row], rows[n_walking], at_steps[n_walking] = replayed[row], row, step
             n_walking += step >= 0
         while n_walking:
+            for i in range(n_walking):
+                step = steps[at_steps[i]]
+                code = np.int8((codes[step.slot * TILE + rows[i]] & step.mask) + step.shift)
+                leaves[rows[i]] = ~next_steps[2 * at_steps[i] + (code > step.limit)]
             n_before, n_walking = n_walking, 0
-            for i in range(n_before):
-                row, step = rows[i], steps[at_steps[i]]
-                code = np.int8((codes[step.slot * TILE + row] & step.mask) + step.shift)
-                following = next_steps[at_steps[i], int(code > step.limit)]
-                leaves[row], rows[n_walking], at_steps[n_walking] = ~following, row, following
-                n_walking += following >= 0
+            for i in range(
+                n_before
+            ):  # a loop of its own, or each row would wait for the one before
+                row = rows[i]
+                rows[n_walking], at_steps[n_walking] = row, ~leaves[row]
+                n_walking += leaves[row] < 0
+
+
+class SparseReplay(Replay):
+    """Encodes a canonical CSR matrix entry by entry, where `Replay` reads every column."""
+
+    row_starts: Array
+    columns: Array
+    data: Array
+
+    def __init__(
+        self,
+        program: Program,
+        table: Table,
+        scores: Array,
+        n_threads: int,
+        keeps_codes: bool = False,
+    ) -> None:
+        matrix = table.matrix
+        super().__init__(program, Table.of_nothing(table.n_rows, 1), scores, n_threads, keeps_codes)
+        self.row_starts = np.ascontiguousarray(matrix.indptr, np.int64)
+        self.columns = np.ascontiguousarray(matrix.indices, np.int32)
+        self.data = np.ascontiguousarray(
+            matrix.data, np.float32 if matrix.dtype == np.float32 else np.float64
+        )
+
+    @kernel
+    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> int:
+        program, starts, columns, n_missing = self.program, self.row_starts[begin:], self.columns, 0
+        first_slots, codes = program.first_slots, reinterpret(flat(slots), np.int8)
+        for slot in range(len(slots)):
+            store(codes, slot * TILE, load(codes, 0, TILE) & 0 | program.zero_codes[slot])
+        for row in range(len(values)):
+            for entry in range(starts[row], starts[row + 1]):
+                column = smaller(columns[entry], len(first_slots) - 2)
+                for slot in range(first_slots[column], first_slots[column + 1]):
+                    value = self.data[entry]
+                    found = count_below(
+                        program.edges.edges_of(slot)[: program.edges.counts[slot]], value
+                    )
+                    codes[slot * TILE + row] = where(value == value, found, MISSING) + LOWEST
+                    n_missing += value != value
+        return n_missing
+
+
+def choose_replay(program: Program, table: Table) -> type[Replay]:
+    matrix = table.matrix
+    if matrix is None or matrix.format != "csr" or table.owners or len(program.categorical_columns):
+        return Replay
+    fresh = csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)  # no stale flags
+    return SparseReplay if fresh.has_canonical_format else Replay
 
 
 @outlined

@@ -86,7 +86,7 @@ class Evaluation(Job):
     def finish_cells(
         self, stretch: int, members: Array, node: Any, own: Array, inherited: Array
     ) -> None:
-        """Make a stretch of the small node's cells cumulative, and subtract it for the large one."""
+        """Make a stretch cumulative for the small node, and subtract it for the large one."""
         layout = self.fill.builder.layout
         begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
         for plane in range(len(own)):

@@ -93,13 +93,21 @@ class Criterion(Struct):
 
         The textbook's three squares cancel badly where the node's mean dwarfs the signal.
         """
-        gradient, l2 = float(node.gradient), self.l2
-        both = node.hessian + 2 * l2
-        left = left_hessian + l2
-        gap = left_gradient * both - gradient * left
-        return gap * gap / (left * (both - left)) * (1 / both) - gradient * gradient * l2 / (
-            both * (both - l2)
-        )
+        square, product = self.contrast(left_gradient, left_hessian, node)
+        return square / product * (1 / (node.hessian + 2 * self.l2)) - self.shrinkage(node)
+
+    @inline
+    def contrast(self, left_gradient: Any, left_hessian: Any, node: Any) -> tuple[Any, Any]:
+        """Return (G_L H_R - G_R H_L)**2 and H_L H_R, with l2 added to each H."""
+        left, both = left_hessian + self.l2, node.hessian + 2 * self.l2
+        gap = left_gradient * both - float(node.gradient) * left
+        return gap * gap, left * (both - left)
+
+    @inline
+    def shrinkage(self, node: Any) -> float:
+        """Return what any split loses, because l2 then pulls on two leaves."""
+        gradient, hessian = float(node.gradient), node.hessian + self.l2
+        return gradient * gradient * self.l2 / (hessian * (hessian + self.l2))
 
     @inline
     def held_gain(self, left_gradient: Any, left_hessian: Any, node: Any, direction: int) -> Any:

@@ -186,8 +186,8 @@ def fill_default(cells: Array, default_bin: int, total: Any) -> None:
 def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
     """Make the cells of some features cumulative, and take them from their parent's if given.
 
-    A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled. This
-    runs backwards over pairs of cells, and starts afresh where `carries` says that a feature begins.
+    A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled.
+    This runs backwards over pairs of cells, and starts afresh where `carries` ends a feature.
     """
     totals, zeros = shuffle(total, total, 0, 1, 0, 1), vector_of(0, 0, 0, 0)
     later = zeros

@@ -21,12 +21,13 @@ from hgbt.tree.gain import Criterion
 from hgbt.tree.grower import Grower
 from hgbt.tree.histograms import HistogramBuilder, SharedFill
 from hgbt.tree.history import History
+from hgbt.tree.level_search import LevelSearch
 from hgbt.tree.partition import Partition, RowSample, Splitting, shard_bounds
 from hgbt.tree.queues import POOL_BYTES, HistogramPool, LeafQueue
 from hgbt.tree.records import Trees, TreeSettings
 from hgbt.tree.refit import BoundsRepair, LeafRefit
 from hgbt.tree.scoring import Routing, Scoring
-from hgbt.tree.search import LevelSearch, ThresholdSearch
+from hgbt.tree.search import ThresholdSearch
 
 NEVER = 2**62
 MAX_HISTOGRAM_BYTES = 2**31

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
-from hgbt.data.bin_mapper import FEW_LEVELS
 from hgbt.runtime.compiler import inline, kernel, outlined
-from hgbt.runtime.selection import sort_smallest
 from hgbt.runtime.structs import Struct
 from hgbt.runtime.sums import from_fixed
-from hgbt.runtime.vectors import count_true, larger, load, shuffle, smaller, store, vector_of, where
+from hgbt.runtime.vectors import count_true, larger, load, shuffle, smaller, vector_of, where
 from hgbt.runtime.views import Array
 from hgbt.tree.gain import RANK_MASK, Criterion, rank_of
-from hgbt.tree.records import NONE, TreeSettings
+from hgbt.tree.records import NONE
 
 LAST_BIN = 2**16 - 1
+NEARLY = 1 - 1e-6  # leaves room for ties
 Sums = tuple[int, int, int]  # gradient, hessian, count
 
 
@@ -81,6 +78,12 @@ class ThresholdSearch(Struct):
             return NONE
         cells = histogram[0][2 * first :]
         is_held = not criterion.is_free(float(node.gradient), float(node.hessian), node)
+        if (
+            best.rank
+            and not is_held
+            and not self.may_reach(best.gain, cells, begin, end, extra, node)
+        ):
+            return NONE
         # Few winners are held back, so the quick formula comes first, and the full one only then.
         while True:
             if is_held:
@@ -132,6 +135,25 @@ class ThresholdSearch(Struct):
         return begin - first, end - first
 
     @inline
+    def left_sums(self, cells: Array, cut: int, extra: Sums) -> tuple[Any, Any]:
+        gradients, hessians = _unpack(cells, cut)
+        hessians = hessians >> self.criterion.gradients.count_bits
+        return from_fixed(gradients + extra[0]), from_fixed(hessians + extra[1])
+
+    @inline
+    def may_reach(
+        self, gain: float, cells: Array, begin: int, end: int, extra: Sums, node: Any
+    ) -> bool:
+        """Rule out most features at half the cost of a scan: no division, and no note of where."""
+        criterion, excess = self.criterion, vector_of(0.0, 0.0, 0.0, 0.0)
+        bar = NEARLY * (gain + criterion.shrinkage(node)) * (node.hessian + 2 * criterion.l2)
+        for cut in range(begin, end, 4):
+            gradients, hessians = self.left_sums(cells, larger(begin, smaller(cut, end - 4)), extra)
+            square, product = criterion.contrast(gradients, hessians, node)
+            excess = larger(square - bar * product, excess)
+        return count_true(excess > 0.0) > 0
+
+    @inline
     def scan(
         self,
         cells: Array,
@@ -143,14 +165,11 @@ class ThresholdSearch(Struct):
         is_held: bool,
     ) -> int:
         """Return the highest rank, with its cut in the low bits so that the lowest wins a tie."""
-        criterion, count_bits = self.criterion, self.criterion.gradients.count_bits
         best = vector_of(0, 0, 0, 0)
         tags = LAST_BIN - begin - vector_of(0, 2, 1, 3)  # the order that unpacking leaves cuts in
         for cut in range(begin, end, 4):
-            gradients, hessians = _unpack(cells, cut)
-            gradients = from_fixed(gradients + extra[0])
-            hessians = from_fixed((hessians >> count_bits) + extra[1])
-            gains = criterion.gain(gradients, hessians, node, direction, is_held)
+            gradients, hessians = self.left_sums(cells, cut, extra)
+            gains = self.criterion.gain(gradients, hessians, node, direction, is_held)
             best = larger(best, where(tags > LAST_BIN - end, rank_of(gains) | tags, 0))
             tags -= 4
         return larger(larger(best[0], best[1]), larger(best[2], best[3]))
@@ -165,18 +184,15 @@ class ThresholdSearch(Struct):
         """
         criterion, gradients = self.criterion, self.criterion.gradients
         cells, counted = histogram[0], histogram[len(histogram) - 1]
-        count_bits, count_mask = gradients.count_bits, gradients.count_mask
         fewest, most = criterion.min_count, node.count - criterion.min_count
         is_held = not criterion.is_free(float(node.gradient), float(node.hessian), node)
         n_promises, rival = 0, larger(rival, 1)
         for cell in range(begin, end, 4):
             _, counts = _unpack(counted, cell)
-            counts &= count_mask
+            counts &= gradients.count_mask
             is_allowed = (counts >= fewest) & (counts <= most)
-            left, hessians = _unpack(cells, cell)
-            gains = criterion.gain(
-                from_fixed(left), from_fixed(hessians >> count_bits), node, 0, is_held
-            )
+            left, left_hessians = self.left_sums(cells, cell, (0, 0, 0))
+            gains = criterion.gain(left, left_hessians, node, 0, is_held)
             ranks = where(is_allowed, rank_of(gains), 0)
             if count_true(ranks >= rival):
                 for step in range(smaller(4, end - cell)):
@@ -197,99 +213,3 @@ def _unpack(cells: Array, first: int) -> tuple[Any, Any]:
 def is_better(rank: int, feature: int, best: Any) -> bool:
     """Ties go to the lowest column, and within one to the split found first."""
     return rank > best.rank or (rank == best.rank and rank > 0 and feature < best.feature)
-
-
-class LevelSearch(ThresholdSearch):
-    """Splits categorical features too, by lining their levels up and trying cuts along the line."""
-
-    max_levels: int
-    min_level_count: int
-    keys: Array  # per thread: (3, n_levels)
-    lines: Array  # per thread: a histogram of the levels as lined up
-
-    def __init__(
-        self,
-        criterion: Criterion,
-        features: Array,
-        directions: Array,
-        settings: TreeSettings,
-        n_threads: int,
-    ) -> None:
-        super().__init__(criterion, features, directions)
-        n_levels = int(features["n_levels"].max()) + 1
-        self.max_levels = min(settings.max_categories_per_split, n_levels)
-        self.min_level_count = settings.min_samples_category
-        self.keys = np.zeros((n_threads, 3, n_levels + 16), np.int64)
-        shape = n_threads, criterion.gradients.n_planes, 2 * self.max_levels + 16
-        self.lines = np.zeros(shape, np.int64)
-
-    @kernel
-    def improve(
-        self,
-        best: Any,
-        levels: Array,
-        node: Any,
-        feature: int,
-        histogram: Array,
-        first: int,
-        thread: int,
-    ) -> None:
-        record = self.features[feature]
-        if record.n_levels < 0:
-            self.try_thresholds(best, node, feature, histogram, first)
-            return
-        keys, shuffled, ranked = self.keys[thread, 0], self.keys[thread, 1], self.keys[thread, 2]
-        is_few = record.n_bins <= FEW_LEVELS
-        n_keys = self.list_levels(
-            record, histogram, first, 1 if is_few else self.min_level_count, keys
-        )
-        n_cuts = 1 if is_few else smaller(self.max_levels, (n_keys + 1) // 2)
-        for attempt in range(n_keys if is_few else 2):
-            if is_few:  # one level against the rest
-                ranked[0] = keys[attempt]
-            else:  # the lowest levels, then the highest
-                for i in range(n_keys):
-                    shuffled[i] = keys[i] ^ (-attempt & ~LAST_BIN)
-                sort_smallest(shuffled, n_keys, n_cuts, ranked)
-            line = self.lines[thread]
-            _line_up(histogram, first, ranked[:n_cuts], line)
-            cut = self.try_cuts(best, node, feature, line, 0, n_cuts, (0, 0, 0))
-            if cut != NONE:
-                has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
-                best.missing_left = not has_missing and 2 * best.count > node.count
-                best.last_bin, best.n_levels = NONE, 0
-                for i in range(cut + 1):
-                    if ranked[i] & LAST_BIN == record.n_bins:
-                        best.missing_left = True
-                    else:
-                        levels[best.n_levels] = ranked[i] & LAST_BIN
-                        best.n_levels += 1
-
-    @kernel
-    def list_levels(
-        self, record: Any, histogram: Array, first: int, min_count: int, keys: Array
-    ) -> int:
-        """List the levels with enough rows, missing among them, as keys that order by G/H."""
-        n_keys, before, smoothing = 0, (0, 0, 0), self.criterion.smoothing
-        for level in range(record.n_bins + 1):
-            sums = self.sums_at(histogram, first + level)
-            is_shared = record.n_levels <= level < record.n_bins
-            if sums[2] - before[2] >= min_count and not is_shared:
-                ratio = (sums[0] - before[0]) / (sums[1] - before[1] + smoothing + 1.0)
-                size = rank_of(abs(ratio))
-                keys[n_keys] = where(ratio < 0, -size, size) | level
-                n_keys += 1
-            before = sums
-        return n_keys
-
-
-@kernel
-def _line_up(histogram: Array, first: int, keys: Array, line: Array) -> None:
-    for plane in range(len(histogram)):
-        cells, running = histogram[plane][2 * first :], vector_of(0, 0)
-        for i in range(len(keys)):
-            level = keys[i] & LAST_BIN
-            running += load(cells, 2 * level, 2)
-            if level:
-                running -= load(cells, 2 * level - 2, 2)
-            store(line[plane], 2 * i, running)
