@@ -124,10 +124,10 @@ def compare(name, options):
     else:
         seeds = range(1 if name == "fashion_mnist_sample" else options.splits)
         cases = (Case(name, seed, options.threads) for seed in seeds)
-    results = []
+    results, parameters = [], hgbt.preset("accurate") | options.change
     for case in cases:
         if options.comparison == "preset":
-            results.append([case.hgbt(**hgbt.preset("accurate")), case.catboost(options.stored)])
+            results.append([case.hgbt(**parameters), case.catboost(options.stored)])
         else:
             others = [case.lightgbm()] if options.comparison == "categorical" else []
             results.append([case.hgbt(), case.scikit_learn(), *others])
@@ -146,6 +146,7 @@ def main():
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--stored", type=Path, help="a file of CatBoost's results")
+    parser.add_argument("--change", type=json.loads, default={}, help="to the preset, as JSON")
     options = parser.parse_args()
     names = list(filter(public_data.available, options.names or SETS[options.comparison]))
     if not names:
