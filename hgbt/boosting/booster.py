@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from hgbt.boosting.sampling import RowSampling, Sampler
 from hgbt.data.bin_mapper import BinMapper, BinSettings, fit_bins
@@ -38,7 +37,7 @@ class Recipe:
     is_categorical: Array
     seed: int
 
-    def find_bins(self, train: Dataset, team: Team) -> tuple[BinMapper, csc_array]:
+    def find_bins(self, train: Dataset, team: Team) -> tuple[BinMapper, Table]:
         labels = train.labels
         return fit_bins(
             train.table, labels.weights, self.is_categorical, self.bins, team, labels.cluster
@@ -75,11 +74,11 @@ class Booster:
         self._baseline = loss.baseline(labels, team) if start is None else start.baseline
         self.n_rounds = 0 if start is None else start.n_rounds
 
-        nonzeros = None
+        compressed = None
         if mapper is None:
-            mapper, nonzeros = recipe.find_bins(train, team)
-        binned = BinnedColumns(train.table, mapper, team, nonzeros)
-        del nonzeros
+            mapper, compressed = recipe.find_bins(train, team)
+        binned = BinnedColumns(train.table, mapper, team, compressed)
+        del compressed
         # Processes must agree on the histogram's layout, so a cluster keeps sparse entries.
         bundles = binned.bundle(recipe.bins) if cluster.size == 1 else []
         self.bundles = [mapper.columns[members] for members in bundles if len(members) > 1]

@@ -1,5 +1,6 @@
 """Early stopping: which rows to hold out, and when scores on them say to stop."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -50,25 +51,29 @@ class EarlyStopping:
         ceiling: float,
     ) -> None:
         """`earlier` are a warm start's scores before its last; `ceiling` is the perfect score."""
-        self._scorers, self.scores, self._patience = scorers, earlier, n_iter_no_change
+        self._scorers, self.scores, self._patience = scorers, earlier, int(n_iter_no_change)
         self._first = len(earlier[-1])
         self.update()
-        self._margin = tol * abs(ceiling - self.scores[-1][0])
+        gap = abs(ceiling - self.scores[-1][0])  # a correlation, say, is NaN at the baseline
+        self._margin = tol * gap if math.isfinite(gap) else tol
 
     def update(self) -> None:
         for scorer, scores in zip(self._scorers, self.scores, strict=True):
             scores.append(scorer())
 
     def should_stop(self) -> bool:
-        recent = self.scores[-1][self._first :][-self._patience - 1 :]
+        recent = self._scores_from(max(self._first, len(self.scores[-1]) - self._patience - 1))
         return len(recent) > self._patience and not any(
             score > recent[0] + self._margin for score in recent[1:]
         )
 
     def rounds_past_best(self) -> int:
         """Count the rounds after the last that gained more than the margin."""
-        scores, best = np.nan_to_num(self.scores[-1][self._first :], nan=-np.inf).tolist(), 0
+        scores, best = self._scores_from(self._first), 0
         for position, score in enumerate(scores):
             if score > scores[best] + self._margin:
                 best = position
         return len(scores) - 1 - best
+
+    def _scores_from(self, position: int) -> list[float]:
+        return [-math.inf if math.isnan(score) else score for score in self.scores[-1][position:]]

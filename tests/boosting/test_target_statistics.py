@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 import hgbt
@@ -191,3 +192,40 @@ def test_a_warm_start_is_refused_and_loses_nothing():
     with pytest.raises(ValueError, match="cannot continue a model with target_statistics"):
         model.set_params(max_iter=50).fit(X, y)
     np.testing.assert_array_equal(model.predict(X_TEST), expected)
+
+
+def test_the_ranker_learns_from_statistics_without_a_leak():
+    queries = np.arange(len(y)) // 20
+    frame = X.assign(query=queries.astype(str))  # within which gradients add up to zero
+    model = hgbt.HistGBRanker(**SMALL | {"max_iter": "auto", "validation_fraction": 100})
+    model.fit(frame, np.digitize(y, [0, 2]), qid=queries)
+    of_query = [each for each in model._schema.statistics if each.columns == (4,)]
+    assert np.abs(of_query[0].values).max() < 1e-6
+    assert np.corrcoef(model.predict(X_TEST.assign(query="new")), Y_TEST)[0, 1] > 0.8
+
+
+def test_sparse_input_gives_the_same_model():
+    numbers = np.column_stack([X.astype(float), y > 3])
+    model = HistGBRegressor(**SMALL | {"max_iter": "auto"}, categorical_features=[1, 2, 3])
+    expected = model.fit(numbers, y).predict(numbers)
+    matrix = csr_array(numbers)
+    np.testing.assert_array_equal(model.fit(matrix, y).predict(matrix), expected)
+
+
+def test_unique_ids_alone_give_a_constant():
+    ids = pd.DataFrame({"id": np.arange(300).astype(str)})
+    model = HistGBRegressor(**hgbt.preset("accurate")).fit(ids, y[:300])
+    np.testing.assert_allclose(model.predict(ids), y[:300].mean(), atol=0.05)
+
+
+def test_shap_values_and_files_speak_of_the_users_columns(tmp_path):
+    model = HistGBRegressor(**hgbt.preset("accurate") | SMALL).fit(X, y)
+    values, expected = model.shap_values(X_TEST[:50]), model.predict(X_TEST[:50])
+    assert values.shape[1] == len(model.feature_importances_) == 4
+    np.testing.assert_allclose(values.sum(axis=1) + model.expected_value_, expected, atol=1e-9)
+    model.save(tmp_path / "model")
+    loaded = hgbt.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict(X_TEST[:50]), expected)
+    assert loaded.auto_params_ == model.auto_params_
+    with pytest.raises(ValueError, match="statistics"):
+        hgbt.export.to_lightgbm(model)
