@@ -37,7 +37,8 @@ def compare_prediction(title, frame, y, n_rows, n_calls):
     for holder in ("pandas", "polars"):
         X, calls = HOLDERS[holder](frame), {}
         for name, model in make_models({}, False, 1, frame).items():
-            if name not in (QUANTIZED, "lightgbm columns"):
+            aborts = name == "lightgbm rows" and holder == "polars" and "c0" in frame
+            if name not in (QUANTIZED, "lightgbm columns") and not aborts:
                 calls[name] = partial(repeat, n_calls, model.fit(X, y).predict_proba, X[:n_rows])
         seconds, _ = interleaved(calls, 7)
         ours, peer = seconds.pop("hgbt"), min(seconds, key=seconds.get)
