@@ -92,6 +92,11 @@ def is_missing(value: Any) -> bool:
     return value is None or not (same is True or same is np.True_)
 
 
+def _is_null(value: Any) -> bool:
+    """Like `is_missing`, for a value that may be anything, an array too."""
+    return isinstance(value, Hashable) and is_missing(value)
+
+
 def kind_of(value: Any) -> Kind:
     if type(value) is str:
         return "level"
@@ -142,7 +147,7 @@ def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collectio
         encoded[index] = None
     for index, known in codes.items():
         value = encoded[index]
-        if not isinstance(value, Hashable):
+        if not (type(value) is str or type(value) in NUMBER_TYPES or _is_null(value)):
             return None
         level = value if type(value) is str else to_level(value)
         encoded[index] = code = known.get(level)
@@ -152,7 +157,7 @@ def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collectio
     if not NUMBER_TYPES.issuperset(map(type, encoded)):
         for index, value in enumerate(encoded):
             if type(value) not in NUMBER_TYPES:
-                if not isinstance(value, Hashable) or not is_missing(value):
+                if not _is_null(value):
                     return None
                 encoded[index] = None
     return encoded

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,6 +10,7 @@ import numpy as np
 from narwhals.dependencies import (
     get_polars,
     get_pyarrow,
+    is_into_series,
     is_pandas_dataframe,
     is_polars_dataframe,
     is_pyarrow_table,
@@ -20,6 +22,7 @@ from hgbt.runtime.views import Array
 
 COPIED_ROWS = 8192  # up to which copying a pandas column is quicker than asking for it
 COPIED_CELLS = 2**22
+WORD_TYPES = nw.String, nw.Categorical, nw.Enum
 
 
 class Frame:
@@ -50,13 +53,16 @@ class Frame:
         """Return a native column's codes, -1 where it is null, and its distinct values."""
         raise NotImplementedError
 
+    def take(self, rows: Array) -> Any:
+        return self.common[rows].to_native()
+
     def column(self, index: int) -> Column:
         # polars takes a name such as "^a$" for a pattern.
         series = self.common.get_column(self.names[index]).alias("values")
         dtype = series.dtype
         if dtype.is_nested():
             raise TypeError(f"values of type {dtype} are neither numbers nor categories")
-        if dtype in (nw.String, nw.Categorical, nw.Enum):
+        if dtype in WORD_TYPES:
             return Column("level", *self.factorize(series.to_native()))
         if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
             return Column("number", series.cast(nw.Float64).to_numpy())
@@ -110,9 +116,12 @@ class PandasFrame(Frame):
     def sparse_columns(self) -> csc_array | None:
         if not any(self.is_sparse):
             return None
-        found = self.native.iloc[:, self.is_sparse].sparse.to_coo()
-        columns = np.flatnonzero(self.is_sparse)[found.col]
-        return csc_array((found.data, (found.row, columns)), self.native.shape)
+        arrays = [series.array for _, series in compress(self.native.items(), self.is_sparse)]
+        counts = np.zeros(len(self.names), np.int64)
+        counts[self.is_sparse] = [array.npoints for array in arrays]
+        values = np.concatenate([array.sp_values for array in arrays], dtype=np.float64)
+        rows = np.concatenate([array.sp_index.indices for array in arrays])
+        return csc_array((values, rows, np.append(0, counts.cumsum())), self.native.shape)
 
     def cells(self, are_numbers: bool) -> Array | list:
         if are_numbers:
@@ -174,6 +183,14 @@ class ArrowFrame(Frame):
     def cells(self, are_numbers: bool) -> list:
         return list(zip(*(chunks.to_pylist() for chunks in self.native.columns), strict=True))
 
+    def take(self, rows: Array) -> Any:
+        pa, schema = get_pyarrow(), self.native.schema
+        takeable = [  # Arrow cannot take rows of string views
+            field.with_type(pa.large_string()) if field.type == pa.string_view() else field
+            for field in schema
+        ]
+        return self.native.cast(pa.schema(takeable)).take(rows)
+
     def factorize(self, series: Any) -> tuple[Array, list]:
         coded = series.dictionary_encode().combine_chunks()
         return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
@@ -193,3 +210,19 @@ def open_frame(X: Any) -> Frame | None:
     if isinstance(other, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first.")
     return open_frame(other.to_pandas()) if isinstance(other, nw.DataFrame) else None
+
+
+def words_of(series: Any) -> Array | None:
+    """Return a series of strings as an array that has one object for each distinct string.
+
+    That is far quicker to make and to factorize than an object for each row.
+    """
+    if not is_into_series(series):
+        return None
+    common = nw.from_native(series, series_only=True).alias("words")
+    frame = open_frame(common.to_frame().to_native())
+    if frame is None or common.dtype not in WORD_TYPES:
+        return None
+    codes, distinct = frame.factorize(common.to_native())
+    is_text = all(isinstance(value, str) for value in distinct)
+    return np.array([*distinct, None], object)[codes] if is_text else None

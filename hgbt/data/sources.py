@@ -86,21 +86,13 @@ class SparseSource(Source):
     def numeric_table(self) -> Table:
         matrix = type(self.data)(self.data)
         matrix.check_format()  # nothing after this checks that its indices are within its shape
-        return _sparse_table(sparse.csc_array(matrix))
+        return Table.of_sparse(matrix)
 
     def _cells(self, are_numbers: bool) -> Array:
         return self.data.toarray()
 
     def column(self, index: int) -> Column:
         return Column.of_array(self.data[:, [index]].toarray().ravel())
-
-
-def _sparse_table(matrix: sparse.csc_array) -> Table:
-    if not matrix.has_canonical_format or not matrix.data.all():
-        matrix = matrix.copy()  # its arrays may be the caller's
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-    return Table.of_sparse(matrix.astype(np.float64, copy=False))
 
 
 class FrameSource(Source):
@@ -124,7 +116,7 @@ class FrameSource(Source):
         if (matrix := self._frame.sparse_columns()) is None:
             return Table.of_nothing(self.n_rows, self.n_columns).with_columns(columns)
         missing = dict.fromkeys(self.irregular, np.broadcast_to(np.nan, self.n_rows))
-        return _sparse_table(matrix).with_columns({**missing, **columns})
+        return Table.of_sparse(matrix).with_columns({**missing, **columns})
 
     def _cells(self, are_numbers: bool) -> Array | list:
         return self._frame.cells(are_numbers)
@@ -133,7 +125,7 @@ class FrameSource(Source):
         return self._frame.column(index)
 
     def take(self, rows: Array) -> Any:
-        return self._frame.common[rows].to_native()
+        return self._frame.take(rows)
 
 
 def open_source(X: Any) -> Source:

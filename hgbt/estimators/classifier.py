@@ -11,7 +11,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing
+from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing, kind_of
+from hgbt.data.frames import words_of
 from hgbt.estimators.base import BaseHistGB, by_row, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_weights
@@ -178,6 +179,8 @@ def _as_labels(y: Any) -> Any:
         raise ValueError("Input y has masked labels, which are missing.")
     if sparse.issparse(y):
         return y  # for scikit-learn to refuse
+    if (words := words_of(y)) is not None:
+        return words
     labels = np.asarray(y)  # scikit-learn would turn nullable integers and booleans into floats
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _check_labels(list(set(np.array(y, object).flat)))  # or NaN would become the class "nan"
@@ -190,6 +193,8 @@ def _check_labels(distinct: list) -> None:
     for label in distinct:
         if is_missing(label) or label in (np.inf, -np.inf):
             raise ValueError(f"Input y contains NaN, infinity or a missing label: {label!r}.")
+        if kind_of(label) == "level" and not isinstance(label, str | bytes):
+            raise ValueError(f"Unknown label type: y holds {label!r}; convert it to strings.")
         if isinstance(label, float | np.floating) and label != int(label):
             raise ValueError(
                 f"Unknown label type: continuous. y holds {label!r}; use HistGBRegressor."

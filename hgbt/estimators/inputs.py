@@ -11,7 +11,7 @@ from hgbt.data.schema import Schema, naming, string_names
 from hgbt.data.sources import Source
 from hgbt.runtime.views import Array
 
-WEIGHT_RANGE = 1e150  # of the largest weight either side of one, so that its square is a float
+MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared target is a float
 
 
 def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
@@ -48,6 +48,13 @@ def finite_numbers(values: Any, name: str) -> Array:
     return array
 
 
+def check_magnitude(values: Array, name: str) -> None:
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if largest and not 1 / MAGNITUDE_RANGE <= largest <= MAGNITUDE_RANGE:
+        size = "large" if largest > 1 else "small"
+        raise ValueError(f"{name} reaches {largest:g}, which is too {size}; rescale it.")
+
+
 def check_length(array: Array, n_rows: int, name: str) -> None:
     if len(array) != n_rows:
         raise ValueError(
@@ -66,10 +73,7 @@ def check_weights(weights: Any, n_rows: int, name: str) -> Array | None:
     check_length(weights, n_rows, name)
     if (weights < 0).any():
         raise ValueError(f"Negative values in {name}: weights must be zero or positive.")
-    largest = weights.max(initial=0)
-    if largest and not 1 / WEIGHT_RANGE <= largest <= WEIGHT_RANGE:
-        size = "large" if largest > 1 else "small"
-        raise ValueError(f"{name} peaks at {largest:g}, which is too {size}; rescale it.")
+    check_magnitude(weights, name)
     return weights
 
 
@@ -86,4 +90,7 @@ def check_offset(offset: Any, n_rows: int, n_outputs: int, name: str) -> Array |
 
 def offset_from(source: Source, column: int) -> Array:
     with naming(source, column):
-        return finite_numbers(source.column(column).to_numbers(), "offset_column")
+        found = source.column(column)
+        if found.kind in ("time", "duration"):
+            raise ValueError(f"offset_column must hold numbers, not {found.kind}s")
+        return finite_numbers(found.to_numbers(), "offset_column")

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, column_or_1d
 
 from hgbt.estimators.base import BaseHistGB, by_row, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
-from hgbt.estimators.inputs import finite_numbers
+from hgbt.estimators.inputs import check_magnitude, finite_numbers
 from hgbt.estimators.parameters import COMMON_FORMS, FUNCTION, LEVEL, LEVELS, NONE, one_of, real
 from hgbt.model.link import Link
 from hgbt.objectives.base import Labels, Loss
@@ -198,6 +198,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
 
     def _check_target(self, y: Any, name: str) -> Array:
         y = finite_numbers(y, name)
+        check_magnitude(y, name)
         if y.ndim > 2:
             raise ValueError(f"{name} must have one or two dimensions; got shape {y.shape}.")
         return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)

@@ -3,16 +3,25 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from hgbt import HistGBRegressor
-from hgbt.data.edges import find_edges
+from hgbt import HistGBRegressor, load
+from hgbt.model.forest import LEAF
 from tests.support import assert_same_forest, sample, scores, target
 
 pytestmark = pytest.mark.kernels
 
 
+def find_edges(values, weights, max_bins):
+    """Read the edges off a tree that gains by splitting between any two values."""
+    model = HistGBRegressor(max_iter=1, max_bins=max_bins, max_leaf_nodes=None, min_samples_leaf=1)
+    ranks = np.unique(values, return_inverse=True)[1]
+    model.set_params(early_stopping=False)
+    nodes = model.fit(values[:, None], ranks, weights)._forest.nodes
+    return np.unique(nodes.threshold[(nodes.left != LEAF) & (nodes.threshold < np.inf)])
+
+
 def bin_weights(values, max_bins, weights=None):
-    edges = find_edges(values.copy(), weights, max_bins)
-    assert len(edges) < max_bins and (np.diff(edges) > 0).all()
+    edges = find_edges(values, weights, max_bins)
+    assert len(edges) < max_bins
     return np.bincount(np.searchsorted(edges, values), weights)
 
 
@@ -45,10 +54,13 @@ def test_extreme_and_adjacent_values_are_told_apart():
 
 
 @pytest.mark.parametrize("marked", [np.nan, np.inf, -np.inf])
-def test_missing_and_infinite_values_are_told_apart(Model, marked):
+def test_missing_and_infinite_values_are_told_apart(Model, marked, tmp_path):
     X = np.tile([0, 1, np.inf, -np.inf, np.nan], 40)[:, None]
     is_marked = np.isclose(X[:, 0], marked, equal_nan=True)
-    assert_told_apart(Model(max_iter=3).fit(X, target(Model, is_marked)), X, is_marked)
+    model = Model(max_iter=3).fit(X, target(Model, is_marked))
+    model.save(tmp_path / "model")
+    assert_told_apart(model, X, is_marked)
+    assert_told_apart(load(tmp_path / "model"), X, is_marked)
 
 
 @pytest.mark.parametrize("cut", [30, 70])

@@ -195,12 +195,28 @@ def test_intervals_from_cut_are_categories():
 
 
 def test_sparse_dummies_stay_sparse_beside_other_columns(monkeypatch):
+    monkeypatch.setattr(pd.arrays.SparseArray, "__array__", None)
     dummies = pd.get_dummies(pd.Series(WORDS), sparse=True).assign(other=OTHER, word=WORDS)
-    dense = pd.get_dummies(pd.Series(WORDS)).assign(other=OTHER, word=WORDS)
+    dummies["gain"] = pd.arrays.SparseArray(OTHER.clip(0), fill_value=0)
+    dense = pd.get_dummies(pd.Series(WORDS)).assign(other=OTHER, word=WORDS, gain=OTHER.clip(0))
     assert_same_forest(
         fit(dummies, early_stopping=True, random_state=0),
         fit(dense, early_stopping=True, random_state=0),
     )
+
+
+@pytest.mark.parametrize("name", WORDY)
+def test_a_scorer_gets_held_out_rows_of_any_frame(name):
+    options = {"early_stopping": True, "scoring": "r2", "random_state": 0}
+    found, expected = (fit(table(column), **options) for column in (WORDY[name], WORDS))
+    np.testing.assert_array_equal(found.validation_score_, expected.validation_score_)
+
+
+@pytest.mark.parametrize("hold", [pd.Series, pl.Series, pa.array])
+def test_times_can_be_declared_categories_to_the_nanosecond(hold):
+    moments = np.array(each(lambda n: 10**9 * n + 123_456_789), "M8[ns]")
+    model = fit(table(hold(moments)), categorical_features=["x"])
+    assert_predicts_alike(model, table(hold(moments)), fit(table(WORDS)).predict(table(WORDS)))
 
 
 def test_a_record_batch_is_a_table():

@@ -34,7 +34,7 @@ def test_predictions_scale_with_y_under_a_log_link(loss, unit):
     np.testing.assert_allclose(model.fit(X, unit * y).predict(X) / unit, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("weight", [1e-6, 1e12, 1e-100, 1e100])
+@pytest.mark.parametrize("weight", [1e-6, 1e12, 1e-99, 1e99])
 def test_the_unit_of_weight_does_not_matter(Model, weight):
     X, y = sample(Model)
     X[:, 1] = (3 * X[:, 1]).round()

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss, mean_squared_error
 
-from hgbt import HistGBClassifier, HistGBRegressor
+from hgbt import HistGBClassifier, HistGBRegressor, load
 from hgbt.tree import fixed_point, learner
 from tests.support import assert_same_forest, coded, leaves, sample, scores, visit, walked_scores
 
@@ -121,12 +121,14 @@ def test_evicted_histograms_are_rebuilt_exactly(case, monkeypatch):
     assert_same_forest(case.refit(n_jobs=2), case.model)
 
 
-def test_every_way_to_predict_agrees(case):
+def test_every_way_to_predict_agrees(case, tmp_path):
     model, X = case.model, case.X[:500]
     expected = model.predict(X)
     np.testing.assert_array_equal(model.predict(X[:3]), expected[:3])
     np.testing.assert_array_equal(list(model.staged_predict(X))[-1], expected)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(X), expected)
     if is_classifier(model):
         shares = model.predict_proba(X)
         np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-14)
