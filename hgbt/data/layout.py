@@ -90,7 +90,7 @@ class Layout(Struct):
 
     def _find_stretches(self, n_dense: int) -> None:
         features, cells = self.binned.features, self.column_cells
-        self.carries = np.full(cells[-1] // 2, -1, np.int8)
+        self.carries = np.full(cells[-1] // 2, -1)
         self.carries[self.first_cells // 2] = self.carries[cells[:-1] // 2] = 0
         begins_stretch = np.ones(len(cells), bool)
         begins_stretch[n_dense + 1 : -1] = np.diff(cells[n_dense:-1] // STRETCH_CELLS)

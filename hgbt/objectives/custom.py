@@ -16,6 +16,12 @@ class CustomLoss(Loss):
         self.function, self.n_outputs, self.bounds_steps = function, n_outputs, bounds_steps
 
     def baseline(self, labels: Labels, team: Team) -> Array:
+        hessians = self.evaluate(labels, np.zeros((self.n_outputs, labels.n_rows)))[1]
+        if not labels.cluster.max(hessians.max(initial=0)) > 0:
+            raise ValueError(
+                "The loss function returned no positive hessian; return ones for a loss with no "
+                "curvature."
+            )
         return self.descend(
             np.zeros(self.n_outputs), labels, team, 2.0 if self.bounds_steps else np.inf
         )

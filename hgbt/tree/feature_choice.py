@@ -98,7 +98,7 @@ def _thin(allowed: Array, share: float, seed: int) -> None:
     n_left = 0
     for feature in range(len(allowed)):
         n_left += allowed[feature]
-    n_wanted = math.ceil(share * n_left - 1e-9)
+    n_wanted = max(1, math.ceil(share * n_left - 1e-9))
     for feature in range(len(allowed)):
         is_kept = allowed[feature] & (uniform(seed, feature) * n_left < n_wanted)
         n_left, n_wanted = n_left - allowed[feature], n_wanted - is_kept

@@ -189,16 +189,19 @@ def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
     A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled.
     This runs backwards over pairs of cells, and starts afresh where `carries` ends a feature.
     """
-    totals, zeros = shuffle(total, total, 0, 1, 0, 1), vector_of(0, 0, 0, 0)
-    later = zeros
+    totals, zero, later = _twice(total), vector_of(0, 0), vector_of(0, 0, 0, 0)
     for pair in range(len(carries) - 1, -1, -1):
-        two = load(cells, 4 * pair, 4)
-        swapped = shuffle(two, two, 2, 3, 0, 1)
-        cumulative = totals - shuffle(swapped, zeros, 0, 1, 6, 7) - later
-        later = (later + (two + swapped)) & carries[pair]
+        low, high = load(cells, 4 * pair, 2), load(cells, 4 * pair + 2, 2)
+        cumulative = totals - shuffle(high, zero, 0, 1, 2, 3) - later
+        later = (later + (_twice(low) + _twice(high))) & carries[pair]
         store(cells, 4 * pair, cumulative)
         if len(parent):
             store(parent, 4 * pair, load(parent, 4 * pair, 4) - cumulative)
+
+
+@inline
+def _twice(cell: Any) -> Any:
+    return shuffle(cell, cell, 0, 1, 0, 1)
 
 
 class SharedFill(Job):
