@@ -12,21 +12,22 @@ MAX_FOLDS = 5
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 
 
-def apply_rules(n_rows: int, n_outputs: int) -> dict[str, float]:
+def apply_rules(n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]:
     """Return what each parameter that can be "auto" would be."""
     size, is_tiny = n_rows * n_outputs, n_rows < TINY
     return {
         "learning_rate": round(_between(0.03, 0.05 * (size / 30_000) ** 0.25, 0.1), 3),
-        "max_leaf_nodes": round(_between(6, math.sqrt(size) / 4, 100)),
+        "max_leaf_nodes": round(_between(6, math.sqrt(size) / 4, 63)),
         "min_samples_leaf": 14 if is_tiny else 10,
+        "max_features": round(_between(0.1, 20 / max(1, n_columns), 0.4), 2),
         "subsample": 1.0 if is_tiny else 0.7,
         "validation_fraction": _between(0.02, 20_000 / n_rows, 0.2),
     }
 
 
-def choose_parameters(model: Any, n_rows: int, n_outputs: int) -> dict[str, float]:
+def choose_parameters(model: Any, n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]:
     """Return the rules' values for the parameters that ask for them."""
-    rules = apply_rules(n_rows, n_outputs)
+    rules = apply_rules(n_rows, n_columns, n_outputs)
     chosen = {name: value for name, value in rules.items() if is_auto(getattr(model, name))}
     if is_auto(model.max_iter):
         rate = chosen.get("learning_rate", model.learning_rate)

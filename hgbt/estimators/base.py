@@ -41,7 +41,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     max_depth: int | None = None
     min_samples_leaf: int | str = 20
     l2_regularization: float | str = 0.0
-    max_features: float = 1.0
+    max_features: float | str = 1.0
     max_bins: int = 255
     categorical_features: Any = "from_dtype"
     monotonic_cst: Any = None

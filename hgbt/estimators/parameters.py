@@ -83,7 +83,7 @@ COMMON_FORMS = {
     "max_depth": [integer(1), NONE],
     "min_samples_leaf": [integer(1), AUTO],
     "l2_regularization": [NON_NEGATIVE, AUTO],
-    "max_features": [SHARE],
+    "max_features": [SHARE, AUTO],
     "max_bins": [integer(2, MAX_BINS)],
     "categorical_features": [one_of("from_dtype"), LIST, NONE],
     "monotonic_cst": [LIST, DICT, NONE],

@@ -11,7 +11,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation_fraction": "auto",
         "sampling": "mvs",
         "subsample": "auto",
-        "max_features": 0.4,
+        "max_features": "auto",
         "l2_regularization": "auto",
         "tol": 1e-4,
         "target_statistics": True,

@@ -67,7 +67,8 @@ class Training:
         self.train = self._check(source, given, learns=self.start is None)
         self.n_rows = cluster.position(self.train.labels.n_rows)[1]
         model.auto_params_ = {}
-        self._choose(**automatic.choose_parameters(model, self.n_rows, model._count_outputs()))
+        shape = self.n_rows, source.n_columns - len(model._side_columns), model._count_outputs()
+        self._choose(**automatic.choose_parameters(model, *shape))
         self.validation: Part | None = None
         self.folds: list[Split] = []
         self._plan_validation(given.groups, given_validation is not None)

@@ -76,7 +76,7 @@ def test_noise_gets_few_rounds():
 
 
 def test_more_rows_get_a_higher_rate():
-    rates = [automatic.apply_rules(10**i, 1)["learning_rate"] for i in range(9)]
+    rates = [automatic.apply_rules(10**i, 10, 1)["learning_rate"] for i in range(9)]
     assert rates == sorted(rates)
     assert 0 < rates[0] < rates[-1] <= 0.2
 
