@@ -103,7 +103,7 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy."""
-        predicted = self.predict(X, offset=offset)
+        predicted = np.asarray(self.predict(X, offset=offset))  # Dask's is lazy
         return float(accuracy_score(_as_labels(y), predicted, sample_weight=sample_weight))
 
     def _to_classes(self, scores: Array) -> Array:

@@ -183,7 +183,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R², or for a list of quantiles the mean share of pinball loss explained."""
-        predicted = self.predict(X, offset=offset)
+        predicted = np.asarray(self.predict(X, offset=offset))  # Dask's is lazy
         if not self._link.quantiles:
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         shares = [
