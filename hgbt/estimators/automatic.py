@@ -19,7 +19,7 @@ def apply_rules(n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]
         "learning_rate": round(_between(0.03, 0.05 * (size / 30_000) ** 0.25, 0.1), 3),
         "max_leaf_nodes": round(_between(6, math.sqrt(size) / 4, 63)),
         "min_samples_leaf": 14 if is_tiny else 10,
-        "max_features": round(_between(0.1, 20 / max(1, n_columns), 0.4), 2),
+        "max_features": round(_between(0.1, 2 / math.sqrt(max(1, n_columns)), 0.6), 2),
         "subsample": 1.0 if is_tiny else 0.7,
         "validation_fraction": _between(0.02, 20_000 / n_rows, 0.2),
     }
