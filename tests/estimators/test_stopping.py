@@ -106,6 +106,15 @@ def test_a_scorer_gets_a_frame_and_may_predict_on_other_rows(Model):
     assert model.validation_score_[model.n_iter_] == model.score(X, y)
 
 
+@pytest.mark.parametrize("undefined", [np.nan, -np.inf])
+def test_a_score_that_is_undefined_for_a_constant_does_not_stop_the_fit(Model, undefined):
+    def scorer(model, X, y):
+        return model.n_iter_ or undefined
+
+    model = Model(max_iter=9, early_stopping=True, scoring=scorer, n_iter_no_change=np.uint8(1))
+    assert model.fit(*sample(Model)).n_iter_ == 9
+
+
 def test_a_users_loss_stops_where_the_built_in_one_does():
     options = QUICK | {"early_stopping": True}
     models = HistGBRegressor(**options), HistGBRegressor(lambda y, s: (s - y, 1.0), **options)
