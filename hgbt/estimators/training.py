@@ -72,21 +72,8 @@ class Training:
         self.validation: Part | None = None
         self.folds: list[Split] = []
         self._plan_validation(given.groups, given_validation is not None)
+        self._encode_tables(source, given_validation)
 
-        if self.start is None:
-            ignored = list(model._side_columns.values())
-            model._schema, table = learn_schema(
-                source, model.categorical_features, ignored, self.train.rows, cluster
-            )
-            model._describe_columns()
-        else:
-            table = model._schema.encode(source)
-        self.table = self.validation_table = table
-        if model.do_early_stopping_ and given_validation is not None:
-            other = open_source(given_validation.X)
-            check_columns(model, model._schema, other)
-            self.validation = self._check(other, given_validation, learns=False)
-            self.validation_table = model._schema.encode(other)
         loss, labels = self._choose_loss(), self.train.labels
         if automatic.is_auto(model.l2_regularization):
             self._choose(l2_regularization=mean_weight(labels) * loss.hessian_unit(labels))
@@ -104,6 +91,23 @@ class Training:
     def _choose(self, **values: Any) -> None:
         vars(self.model).update(values)
         self.model.auto_params_ |= values
+
+    def _encode_tables(self, source: Source, given_validation: Given | None) -> None:
+        model, cluster = self.model, self.cluster
+        if self.start is None:
+            ignored = list(model._side_columns.values())
+            model._schema, table = learn_schema(
+                source, model.categorical_features, ignored, self.train.rows, cluster
+            )
+            model._describe_columns()
+        else:
+            table = model._schema.encode(source)
+        self.table = self.validation_table = table
+        if model.do_early_stopping_ and given_validation is not None:
+            other = open_source(given_validation.X)
+            check_columns(model, model._schema, other)
+            self.validation = self._check(other, given_validation, learns=False)
+            self.validation_table = model._schema.encode(other)
 
     def _choose_loss(self) -> Loss:
         model = self.model

@@ -138,3 +138,9 @@ def test_a_warm_start_needs_a_number_of_rounds():
     model.set_params(max_iter=n_rounds + 3, learning_rate="auto").fit(X, y)
     assert model.n_iter_ == n_rounds + 3
     np.testing.assert_array_equal(model.predict(X, n_iter=n_rounds), before)
+
+
+def test_a_fold_without_events_does_not_spoil_the_fit():
+    counts = np.append(np.zeros(59), 3)
+    model = HistGBRegressor("poisson", **QUICK, validation_fraction=KFold(3))
+    assert 0 < model.fit(X[:60], counts).predict(X[:60]).mean() < 0.1
