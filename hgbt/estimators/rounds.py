@@ -30,7 +30,12 @@ def search_rounds(
     boosters, scorers, ceilings = [], [], []
     for kept, held in splits:
         data = Dataset(table_without(held), whole.labels)
-        booster = Booster(data.take(kept), data.take(held), recipe, None, team, mapper)
+        try:
+            booster = Booster(data.take(kept), data.take(held), recipe, None, team, mapper)
+        except ValueError as error:
+            raise ValueError(
+                f"max_iter='auto' cannot fit one of its folds, so give it a number: {error}"
+            ) from error
         assert booster.validation is not None
         boosters.append(booster)
         scorers.append(bind_scorer(model, booster, whole.take(held), booster.validation))

@@ -140,7 +140,8 @@ def test_a_warm_start_needs_a_number_of_rounds():
     np.testing.assert_array_equal(model.predict(X, n_iter=n_rounds), before)
 
 
-def test_a_fold_without_events_does_not_spoil_the_fit():
+def test_a_fold_without_events_is_named_as_the_cause():
     counts = np.append(np.zeros(59), 3)
     model = HistGBRegressor("poisson", **QUICK, validation_fraction=KFold(3))
-    assert 0 < model.fit(X[:60], counts).predict(X[:60]).mean() < 0.1
+    with pytest.raises(ValueError, match=r"one of its folds.*some y above zero"):
+        model.fit(X[:60], counts)
