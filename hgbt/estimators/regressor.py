@@ -40,7 +40,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     tweedie_power : float, default=1.5
         From 1 (Poisson) to 2 (gamma).
     learning_rate : float or "auto", default=0.1
-        The factor on every leaf. Here and below, "auto" goes by the number of rows.
+        The factor on every leaf. Here and below, "auto" goes by the shape of the data; see
+        docs/tuning.md.
     max_iter : int or "auto", default=100
         The most rounds. "auto" finds their number on held-out rows.
     max_leaf_nodes : int, "auto" or None, default=31
@@ -66,8 +67,10 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         1 (rising), -1 (falling) or 0 for each column, or for some by name or position.
     interaction_cst : list of lists, "pairwise" or "no_interactions", default=None
         The sets of columns that may share a path. Columns that are not listed form one more set.
-    max_features, max_features_per_tree : float, default=1.0
-        The share of features drawn for each node, and for each tree.
+    max_features : float or "auto", default=1.0
+        The share of features drawn for each node.
+    max_features_per_tree : float, default=1.0
+        The share of features drawn for each tree.
     sampling : {"goss", "mvs", "uniform"} or None, default=None
         How each round's rows are drawn.
     top_rate, other_rate : float, default=0.2 and 0.1
