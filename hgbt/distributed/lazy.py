@@ -22,20 +22,23 @@ def missing_row(X: Any) -> Any:
     return pd.DataFrame(np.nan, [0], X.columns) if X.ndim == 2 else np.full(1, np.nan)
 
 
-def map_rows(function: Callable, X: Any, offset: Any, example: Array) -> da.Array:
-    """Defer `function(block, offset)`, whose rows are like those of `example`."""
-    X, empty = by_rows(X), example.reshape(1, -1)[:0]
+def map_rows(function: Callable, X: Any, offset: Any, example: Array) -> Any:
+    """Defer `function(block, offset)`, whose rows are like those of `example`.
+
+    An array gives an array, and a frame gives a series or a frame with its index.
+    """
+    X, rows = by_rows(X), _RowFunction(function, example[:0])
     if dask.is_dask_collection(offset) or np.ndim(offset):
         offset = _matched(offset, X)
-    # A task of its own holds the model, so that it travels once to each worker.
-    apply = dask.delayed(_RowFunction(function, empty), traverse=False)
+    shared = dask.delayed(rows, traverse=False)  # so that the model travels once to each worker
     if isinstance(X, da.Array):
-        chunks = X.chunks[0], empty.shape[1:]
-        table = da.map_blocks(_predict, X, offset, apply, chunks=chunks, meta=empty)
-    else:
-        options = {"enforce_metadata": False, "align_dataframes": False}
-        table = X.map_partitions(_predict, offset, apply, meta=empty, **options)
-    return table if example.ndim == 2 else table[:, 0]
+        meta = example.reshape(1, -1)[:0]
+        chunks = X.chunks[0], meta.shape[1:]
+        table = da.map_blocks(_to_table, X, offset, shared, chunks=chunks, meta=meta)
+        return table if example.ndim == 2 else table[:, 0]
+    options = {"enforce_metadata": False, "align_dataframes": False}
+    meta = _to_pandas(dd.utils.make_meta(X), None, rows)
+    return X.map_partitions(_to_pandas, offset, shared, meta=meta, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,18 @@ class _RowFunction:
     function: Callable
     empty: Array  # the result for no rows
 
+    def apply(self, block: Any, offset: Any) -> Array:
+        return self.function(take(block), offset) if block.shape[0] else self.empty
 
-def _predict(block: Any, offset: Any, apply: _RowFunction) -> Array:
-    n_rows = block.shape[0]
-    return apply.function(take(block), offset).reshape(n_rows, -1) if n_rows else apply.empty
+
+def _to_table(block: Any, offset: Any, rows: _RowFunction) -> Array:
+    result = rows.apply(block, offset)
+    return result if result.ndim == 2 else result[:, None]
+
+
+def _to_pandas(block: pd.DataFrame, offset: Any, rows: _RowFunction) -> Any:
+    result = rows.apply(block, offset)
+    return (pd.DataFrame if result.ndim == 2 else pd.Series)(result, block.index)
 
 
 def _matched(offset: Any, X: Any) -> Any:

@@ -119,7 +119,7 @@ def _query_ids(qid_column: int | str | None, blocks: dict[str, Any]) -> Array:
 
 
 def lazy_on_dask(method: Method) -> Method:
-    """Make a method with a result for each row return a Dask array if X is a Dask collection."""
+    """Make a method with a result for each row return a Dask collection if X is one."""
 
     @wraps(method)
     def dispatch(self: Any, X: Any, **options: Any) -> Any:

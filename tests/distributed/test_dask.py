@@ -205,6 +205,8 @@ def test_predictions_can_be_a_column_of_the_frame():
     for offset in (frame["shift"] * 2, frame["shift"].to_dask_array() * 2):
         lazy = model.predict(frame, offset=offset)
         assert np.array_equal(lazy.compute(scheduler="sync"), model.predict(table, offset=Y))
+    with dask.config.set(scheduler="sync"):
+        assert model.score(frame, frame["shift"] * 2) == model.score(table, Y)
     with pytest.raises(ValueError, match="partitions of X"):
         model.predict(frame, offset=Y)
 
@@ -251,8 +253,3 @@ def test_what_cannot_be_fitted_is_refused_by_name(client, model, arguments, mess
     with pytest.raises(ValueError, match=message):
         model.fit(**({"X": chunked(X), "y": Y} | arguments))
     assert not hasattr(model, "n_features_in_")
-
-
-def test_a_cluster_is_needed():
-    with pytest.raises(ValueError, match=r"distributed\.Client"):
-        HistGBRegressor().fit(chunked(X), Y)

@@ -85,6 +85,11 @@ def test_ctrl_c_stops_the_workers_and_frees_them(connect, monkeypatch, n_workers
         assert not [name for name in (*worker.extensions, *worker.handlers) if "hgbt" in name]
 
 
+def test_no_cluster():
+    with pytest.raises(ValueError, match=r"distributed\.Client"):
+        clone(MODEL).fit(*LAZY)
+
+
 def test_no_workers(connect):
     connect(0)
     with dask.config.set({"hgbt.stall-timeout": 0}), pytest.raises(TimeoutError, match="No Dask"):

@@ -48,6 +48,9 @@ def test_parquet_trains_without_passing_through_the_client(
     fitted = clone(model).fit(frame[FEATURES], frame.y)
     assert_same_model(fitted, model.fit(TABLE[FEATURES], TABLE.y))
     assert {type(number) for item in gathered for number in item} == {int}
+    monkeypatch.undo()
+    predicted = frame.assign(predicted=fitted.predict(frame[FEATURES])).predicted
+    assert np.array_equal(predicted.compute(), model.predict(TABLE[FEATURES]))
 
 
 def test_a_fit_that_is_always_interrupted_gives_up(client, frame):
