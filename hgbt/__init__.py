@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import Any
 
+from hgbt import metrics
 from hgbt.estimators.classifier import HistGBClassifier
+from hgbt.estimators.presets import preset
+from hgbt.estimators.ranker import HistGBRanker
 from hgbt.estimators.regressor import HistGBRegressor
+from hgbt.estimators.storing import load
 
 __version__ = "0.1.0"
-__all__ = ["HistGBClassifier", "HistGBRegressor"]
-_HOMES = {"HistGBRanker": "ranker", "load": "storing", "preset": "presets"}
+__all__ = ["HistGBClassifier", "HistGBRanker", "HistGBRegressor", "load", "metrics", "preset"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("export", "metrics", "plot"):
+    if name in ("export", "plot"):  # they need optional libraries
         return import_module(f"hgbt.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"hgbt.estimators.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'hgbt' has no attribute {name!r}")

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import hgbt
 from hgbt.runtime.cache import folders
@@ -25,7 +26,13 @@ def compile_kernels() -> None:
         for extra in ({}, options):
             model = hgbt.HistGBClassifier(**shared, **extra).fit(X, X[:, 1] % n_classes)
             model.predict_proba(X)
-    fitted[0].predict(X[:1])
+    for loss in ("lambdarank", "pairwise"):
+        qid = np.arange(n_rows) // 20
+        hgbt.HistGBRanker(loss, **shared).fit(X, X[:, 1], qid=qid).score(X, X[:, 1], qid=qid)
+    for rows in (X[:1], X, csr_array(X), csr_array(X, dtype=np.float32)):
+        fitted[0].predict(rows)
+    fitted[0].shap_values(X)
+    fitted[0].apply(X)
 
 
 def main() -> None:
