@@ -53,7 +53,7 @@ def largest():
     means = np.bincount(leaves, y) / np.maximum(np.bincount(leaves), 1)
     error = np.abs(model.predict(X) - means[leaves]).max()
     print(
-        f"20,000,000 rows, one tree: {seconds:.1f} s, {memory:.0f} MB; leaves within {error:.0e} of float64"
+        f"20,000,000 rows, one tree: {seconds:.1f} s, {memory:.0f} MB; error in leaves {error:.0e}"
     )
 
     columns = (10**6) ** rng.random(200_000 * 50)  # as skewed as words are
@@ -64,7 +64,7 @@ def largest():
     y = X @ rng.standard_normal(10**6) > 0
     seconds, memory = measure(lambda: HistGBClassifier().fit(X, y).predict(X))
     print(
-        f"200,000 x 1,000,000 with 50 non-zeros a row, fit and predict: {seconds:.1f} s, {memory:.0f} MB"
+        f"200,000 x 1,000,000, 50 non-zeros a row, fit, predict: {seconds:.1f} s, {memory:.0f} MB"
     )
 
 
@@ -75,9 +75,7 @@ def leaks():
             HistGBClassifier(max_iter=5).fit(X, y).predict(X)
         if batch in (0, 10):
             memory = psutil.Process().memory_info().rss / 2**20
-            print(
-                f"after {100 * (batch + 1)} fits: {memory:.1f} MB, {threading.active_count()} thread"
-            )
+            print(f"{100 * (batch + 1)} fits: {memory:.1f} MB, {threading.active_count()} thread")
 
 
 def python(code, **environment):
@@ -102,12 +100,13 @@ def sharing():
             ]
             seconds[n_processes].append(max(float(each.communicate()[0]) for each in together))
         print(
-            f"{rows:,} rows: two processes take {np.median(seconds[2]) / np.median(seconds[1]):.2f}x one"
+            f"{rows:,} rows: two at once {np.median(seconds[2]) / np.median(seconds[1]):.2f}x one"
         )
 
 
 def startup():
-    fit = "; import sklearn.datasets as d; X, y = d.make_classification(1000); Model().fit(X, y).predict(X)"
+    fit = "; import sklearn.datasets as d; X, y = d.make_classification(1000)"
+    fit += "; Model().fit(X, y).predict(X)"
     ours = "from hgbt import HistGBClassifier as Model" + fit
     theirs = "from sklearn.ensemble import HistGradientBoostingClassifier as Model" + fit
     with tempfile.TemporaryDirectory() as folder:
