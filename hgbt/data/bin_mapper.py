@@ -17,7 +17,7 @@ from hgbt.runtime.structs import Job
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
-SAMPLE_ROWS = 100_000
+SAMPLE_ROWS = 50_000
 PROBE_ROWS = 1000
 SPARSE_SHARE = 0.1  # a column with fewer non-zeros than this is handled by its non-zeros
 ONE_HOT_SHARE = 0.75  # and so is one with fewer than this, if it never meets its neighbour's
@@ -154,7 +154,7 @@ def _cut_dense(
     sample = table if is_whole or not len(columns) else table.take(rows)
     if weights is not None:
         weights = cluster.concatenate(weights[rows])
-    batch = max(team.size, BATCH_VALUES // n_sampled)
+    batch = team.size * max(1, BATCH_VALUES // (n_sampled * team.size))
     for start in range(0, len(columns), batch):
         chosen = columns[start : start + batch]
         samples = cluster.concatenate(sample.to_numpy(chosen, team), axis=1)
@@ -166,17 +166,13 @@ def _cut_dense(
             is_mixed = 0 < n_nan < n_sampled
             if not is_whole and len(edges) + 1 < max_bins:
                 # The sample leaves bins unused, so give them to the values that it missed.
-                values = table.to_numpy(np.array([column]), team)[0]
-                distinct = np.unique(cluster.concatenate(np.unique(values)))
-                is_mixed, values = (
-                    len(distinct) > 1,
-                    np.append(cluster.concatenate(values[rows]), distinct),
-                )
-                joined = (
-                    None
-                    if weights is None
-                    else np.append(weights, np.full(len(distinct), weights.min()))
-                )
+                whole = table.to_numpy(np.array([column]), team)[0]
+                values, joined = np.unique(cluster.concatenate(np.unique(whole))), None
+                is_mixed = len(values) > 1
+                if len(values) - np.isnan(values[-1]) > max_bins:
+                    if weights is not None:
+                        joined = np.append(np.full(len(values), weights.min()), weights)
+                    values = np.append(values, cluster.concatenate(whole[rows]))
                 (edges,) = find_edges(values, joined, np.array([0, len(values)]), max_bins, team)
             if len(edges) or is_mixed:
                 found[column] = edges

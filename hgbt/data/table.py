@@ -12,7 +12,7 @@ from hgbt.runtime.intrinsics import peek
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
 from hgbt.runtime.vectors import smaller, where
-from hgbt.runtime.views import Array, clear, reinterpret
+from hgbt.runtime.views import Array, address_of_data, clear, reinterpret
 
 TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lines are reused
 MAX_ROWS = 2**31 - 1
@@ -30,7 +30,7 @@ def readable(array: Array) -> Array:
 
 
 def _source(values: Array) -> tuple[int, int, int]:
-    return KINDS[values.dtype], values.ctypes.data, values.strides[0]
+    return KINDS[values.dtype], address_of_data(values), values.strides[0]
 
 
 class Entries(Struct):

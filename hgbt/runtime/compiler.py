@@ -29,6 +29,7 @@ from hgbt.runtime.views import CHECKED, View, view_type, widened, words_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 OUT_OF_BOUNDS = "a kernel went out of bounds"
+_INTEGERS = int, np.integer, np.bool_
 _announced = threading.Event()
 
 
@@ -52,7 +53,7 @@ def type_of(value: Any) -> Any:
         return view_type(value.dtype, value.ndim)
     if isinstance(value, float):
         return types.float64
-    return types.int64 if isinstance(value, int | np.integer | np.bool_) else value.compiled_type
+    return types.int64 if isinstance(value, _INTEGERS) else value.compiled_type
 
 
 class Kernel:
@@ -70,19 +71,19 @@ class Kernel:
     def __call__(self, *args: Any) -> Any:
         words: list = []
         for arg in args:
-            if isinstance(arg, np.ndarray):
-                words += words_of(arg)
-            else:
-                words.append(getattr(arg, "address", arg))
+            words += (
+                words_of(arg) if isinstance(arg, np.ndarray) else [getattr(arg, "address", arg)]
+            )
         return self.entry(*map(type_of, args))(*words)
 
     def entry(self, *kinds: Any) -> "Entry":
         """Return the machine code for these types of argument."""
-        if kinds not in self._entries:
+        key = tuple(map(id, kinds))  # Numba's types are unique objects, but slow to hash
+        if key not in self._entries:
             with global_compiler_lock:
-                if kinds not in self._entries:
-                    self._entries[kinds] = self._load_or_compile(kinds)
-        return self._entries[kinds]
+                if key not in self._entries:
+                    self._entries[key] = self._load_or_compile(kinds)
+        return self._entries[key]
 
     def _load_or_compile(self, kinds: tuple) -> "Entry":
         stamp = source_stamp(self.function.__module__)
@@ -137,7 +138,7 @@ class Entry:
     """Machine code that Python calls with machine words, releasing the GIL meanwhile."""
 
     def __init__(self, library: Any, kinds: tuple, returns_float: bool) -> None:
-        self._library = library
+        self._library, self._kinds = library, kinds
         self.address = library.get_pointer_to_function(library.name)
         self._Places = (ctypes.c_double if returns_float else ctypes.c_int64) * 1
         words: list = []

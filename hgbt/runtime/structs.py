@@ -20,7 +20,7 @@ from hgbt.runtime.cache import digest, source_stamp
 from hgbt.runtime.compiler import Kernel, kernel, type_of
 from hgbt.runtime.intrinsics import pass_on
 from hgbt.runtime.primitives import I8, I32, I64, Emission, primitive
-from hgbt.runtime.views import View, words_of
+from hgbt.runtime.views import View, address_of_data, words_of
 
 _GAP = [0] * 7  # words that keep other objects, and their writers, out of a struct's cache lines
 
@@ -29,9 +29,14 @@ class Struct:
     @cached_property
     def compiled_type(self) -> "StructType":
         owner: Any = type(self)
-        fields = _fields(owner)
-        kinds = (_ANY_JOB if hint is Job else type_of(getattr(self, name)) for name, hint in fields)
-        return _struct_type(owner, tuple(kinds))
+        kinds = [
+            _ANY_JOB if hint is Job else type_of(getattr(self, name))
+            for name, hint in _fields(owner)
+        ]
+        key = owner, *map(id, kinds)  # Numba's types are unique objects, but slow to hash
+        if key not in _TYPES:
+            _TYPES[key] = StructType(owner, tuple(kinds))
+        return _TYPES[key]
 
     @cached_property
     def address(self) -> int:
@@ -39,7 +44,7 @@ class Struct:
         for name in self.compiled_type.fields:
             words += _words(getattr(self, name))
         self._memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
-        return self._memory.ctypes.data
+        return address_of_data(self._memory)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__dict__[name] = value
@@ -104,7 +109,7 @@ class StructType(types.Type):
         super().__init__(f"{owner.__qualname__}_{digest(stamp, [kind.name for kind in kinds])}")
 
 
-_struct_type = cache(StructType)
+_TYPES: dict[tuple, StructType] = {}
 _ANY_JOB = StructType(Job, (types.int64,))
 register_model(StructType)(models.OpaqueModel)
 

@@ -4,6 +4,8 @@ Indices never wrap and slices are never clamped, so `values[i]` is one machine i
 numbers widen to int64 or float64 when read. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
+import ctypes
+import math
 import operator
 from functools import cache
 from typing import Any
@@ -46,19 +48,26 @@ def view_type(dtype: np.dtype, ndim: int) -> View:
     return View(numba.from_dtype(dtype), ndim)
 
 
+def address_of_data(array: Array) -> int:
+    try:  # three times as quick as NumPy's way, but only for a writable, contiguous array
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return int(array.ctypes.data)
+
+
 def words_of(array: Array) -> tuple[int, ...]:
     """Return the machine words of an array's view."""
     if not array.flags.c_contiguous:
         raise TypeError("kernels take only C-contiguous arrays")
-    return array.ctypes.data, *array.shape
+    return address_of_data(array), *array.shape
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.int64) -> Array:
     """Allocate on a cache line, with a spare line behind for vectors that read past the end."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + 128, np.uint8)
-    skip = -memory.ctypes.data % 64
-    return memory[skip : skip + size].view(dtype).reshape(shape)
+    skip = -address_of_data(memory) % 64
+    return np.ndarray(shape, dtype, memory, skip)
 
 
 def make_view(context: Any, builder: Any, kind: View, data: Any, shape: list) -> Any:

@@ -27,10 +27,10 @@ ORDERS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable")
 
 
 def shard_bounds(n_rows: int, n_threads: int) -> Array:
-    n_shards = 1 if n_threads == 1 else min(n_rows // (MIN_SHARD * n_threads), 2) * n_threads
-    n_shards = max(
-        1, n_shards, -(-n_rows // (MAX_SHARD * n_threads)) * n_threads * (n_rows > MAX_SHARD)
-    )
+    if n_rows < MIN_SHARD * n_threads:
+        n_shards = max(1, n_rows // MIN_SHARD)
+    else:
+        n_shards = n_threads * -(-n_rows // (MAX_SHARD * n_threads))
     return np.arange(n_shards + 1) * n_rows // n_shards
 
 
