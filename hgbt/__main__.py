@@ -22,6 +22,7 @@ def compile_kernels() -> None:
     losses = "squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"
     fitted = [hgbt.HistGBRegressor(loss, **shared).fit(X, y) for loss in losses]
     options = {"categorical_features": [1], "max_features": 0.5, "sampling": "goss"}
+    options["bundle_features"] = False
     for n_classes in (2, 4):
         for extra in ({}, options):
             model = hgbt.HistGBClassifier(**shared, **extra).fit(X, X[:, 1] % n_classes)

@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from threadpoolctl import threadpool_limits
 from timing import interleaved, peak_growth
 
-CONTENDER = 1.25  # a peer within this factor of the fastest on the first turn runs every turn
+CONTENDER = 1.15  # a peer within this factor of the fastest on the first turn runs every turn
 
 
 def race(contestants, repeats):
@@ -100,7 +100,9 @@ def time_fits(names, repeats):
             )  # loads kernels
             fits = {key: partial(peers.fit, model, X, y, weights) for key, model in models.items()}
             seconds, memory = race(fits, repeats)
-            predictions = {key: partial(predictor(model), X_test) for key, model in models.items()}
+            predictions = {
+                key: partial(predictor(model), X_test) for key, model in distinct(models).items()
+            }
             predict_ratios.append(ratio(race(predictions, 5)[0]))
         peer = fastest_peer(seconds)
         losses = [held_out_loss(models[key], X_test, y_test, case) for key in ("hgbt", peer)]
@@ -126,12 +128,15 @@ def report(name, calls, repeats):
     print(row(name, *times, f"{ratio(seconds):.1f}x"), flush=True)
 
 
+def distinct(models):
+    """LightGBM's ways of fitting all predict alike."""
+    twins = "lightgbm columns", peers.QUANTIZED
+    return {name: model for name, model in models.items() if name not in twins}
+
+
 def fitted(X, y):
-    models = peers.make_models({}, False, 2, X)
-    return {
-        name: models[name].fit(X, y)
-        for name in models.keys() - {"lightgbm columns", peers.QUANTIZED}
-    }
+    models = distinct(peers.make_models({}, False, 2, X))
+    return {name: model.fit(X, y) for name, model in models.items()}
 
 
 def time_predictions(repeats):

@@ -110,11 +110,8 @@ class Kernel:
         kinds = tuple(kind if kind == types.uint64 else widened(kind) for kind in plain)
         if kinds not in self._translations:
             library = _Fragment(_generator(), self.function.__qualname__)
-            self._translations[kinds] = made = self._compile(kinds, library)
-            if self.inlining:
-                library.get_function(made.fndesc.llvm_func_name).add_function_attribute(
-                    self.inlining
-                )
+            library.inlining = self.inlining
+            self._translations[kinds] = self._compile(kinds, library)
         compiled = self._translations[kinds]
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
@@ -158,6 +155,14 @@ class Entry:
 
 class _Fragment(codegen.JITCodeLibrary):
     """LLVM code that is linked into its callers as it stands."""
+
+    inlining: str | None
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if self.inlining and not function.is_declaration:
+                function.attributes.add(self.inlining)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
