@@ -54,7 +54,7 @@ class BinnedColumns(Struct):
         features["n_bins"], features["n_levels"] = mapper.n_bins, mapper.n_levels
         features["n_codes"] = (mapper.n_bins + mapper.has_missing + 1) & ~1
         features["default_bin"], features["has_missing"] = NO_DEFAULT, mapper.has_missing
-        is_wide = features["n_codes"] > BYTE_CODES
+        is_wide = mapper.n_bins >= BYTE_CODES
         features["store"] = np.where(mapper.is_sparse, ENTRIES, np.where(is_wide, WORDS, BYTES))
         sizes = [self._number(store) for store in (BYTES, WORDS, ENTRIES)]
         self.bytes = np.empty((sizes[BYTES], self.n_rows), np.uint8)
@@ -63,7 +63,8 @@ class BinnedColumns(Struct):
             table.spans(mapper.columns[mapper.is_sparse]),
             table.entries.rows,
         )
-        self.entry_bins = np.empty(len(self.entry_rows), np.uint16)
+        code_type = np.uint16 if is_wide[mapper.is_sparse].any() else np.uint8
+        self.entry_bins = np.empty(len(self.entry_rows), code_type)
         if sizes[ENTRIES]:
             team.do(_SparseBinning(self, table, mapper, team))
         team.do(_DenseBinning(self, table, mapper, team))

@@ -214,7 +214,7 @@ def test_statistics_are_refused_only_if_they_are_split_on(exported):
         exported(fitted("accurate"), None)
     x = np.column_stack([X[:, 0], np.arange(len(X)) % 100])
     model = HistGBRegressor(max_iter=2, max_depth=1, categorical_features=[1])
-    model.set_params(target_statistics=True).fit(x, x[:, 0])
+    model.set_params(target_statistics=True).fit(x, 100 * np.sign(x[:, 0]) + x[:, 1])
     assert model._schema.statistics
     assert_close(exported(model, encode(model, x)), model.predict(x))
 
