@@ -9,7 +9,7 @@ gets the mean over the other folds. New rows get the mean over all folds.
 
 from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -33,7 +33,8 @@ PRIOR_ROWS = 5.0  # a mean is shrunk as if its level had this many more rows, at
 MAX_OUTPUTS = 8  # that get means; those of the largest hessians are chosen
 MAX_PAIRED = 12  # columns among which pairs are sought; those of the most levels are chosen
 MAX_PAIR_MEANS = 32
-MIN_EVIDENCE = 4.0  # the t statistic that a pair must reach
+MIN_EVIDENCE = 3.0  # the t statistic that a column must reach
+MIN_PAIR_EVIDENCE = 4.0  # higher, since there are many to try
 
 PairRule = Callable[[int, int], bool]
 
@@ -70,8 +71,9 @@ class TargetStatistics:
         codes = dict(zip(levels, columns, strict=True))
         singles = team.map(lambda column: self._group((column,), codes), list(levels))
         singles.sort(key=lambda single: -len(single.keys))
-        self._groupings = [single for single in singles if len(single.keys) > MANY_LEVELS]
-        self._replaced = [single.columns[0] for single in self._groupings]
+        large = [single for single in singles if len(single.keys) > MANY_LEVELS]
+        self._replaced = [single.columns[0] for single in large]
+        self._groupings = list(compress(large, team.map(self._tells_something, large)))
         pairs = self._choose_pairs(singles[:MAX_PAIRED], codes, may_pair, team)
         self._groupings += team.map(lambda pair: self._group(pair, codes), pairs)
         self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
@@ -110,6 +112,16 @@ class TargetStatistics:
             yield Statistic("mean", columns, keys, means.astype(np.float64), 0.0)
         yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
 
+    def _tells_something(self, single: Grouping) -> bool:
+        """Test a column's means and counts. Those of random ids would only be overfitted."""
+        sizes = np.log(np.bincount(single.groups))
+        sizes = (sizes - sizes[0])[single.groups]  # exactly zero, if all are equal
+        outputs = zip(self._derivatives, self._cross_means(single, self._folds), strict=True)
+        return any(
+            max(_evidence(derivatives, means), abs(_evidence(derivatives, sizes))) > MIN_EVIDENCE
+            for derivatives, means in outputs
+        )
+
     def _choose_pairs(
         self, singles: list[Grouping], codes: Mapping[int, Array], may_pair: PairRule, team: Team
     ) -> list[tuple[int, int]]:
@@ -132,7 +144,7 @@ class TargetStatistics:
         evidence = dict(zip(pairs, team.map(weigh, pairs), strict=True))
         pairs.sort(key=lambda pair: -evidence[pair])
         best = pairs[: MAX_PAIR_MEANS // len(self._derivatives)]
-        return [pair for pair in best if evidence[pair] > MIN_EVIDENCE]
+        return [pair for pair in best if evidence[pair] > MIN_PAIR_EVIDENCE]
 
 
 def _first_derivatives(labels: Labels, loss: Loss, team: Team) -> Array:

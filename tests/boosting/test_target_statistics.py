@@ -35,6 +35,7 @@ def shop(n_rows, seed):
 X, y = shop(8000, 0)
 X_TEST, Y_TEST = shop(3000, 1)
 CODES = np.random.default_rng(0).integers(N_LEVELS, size=800)
+TARGET = y[:800] + CODES / 10
 
 
 def origins(model):
@@ -58,7 +59,7 @@ def swapped(labels, first, second):
 
 
 def test_new_rows_get_the_shrunk_weighted_mean_and_the_count():
-    target, weights = y[:800], np.random.default_rng(1).uniform(1, 3, 800)
+    target, weights = TARGET, np.random.default_rng(1).uniform(1, 3, 800)
     mean, count = learn(Labels(target[None], weights)).learned
     residuals = (target - np.average(target, weights=weights)) * weights
     expected = [
@@ -71,7 +72,7 @@ def test_new_rows_get_the_shrunk_weighted_mean_and_the_count():
 
 @pytest.mark.parametrize("has_queries", [False, True])
 def test_no_row_sees_its_own_target_or_its_querys(has_queries):
-    labels = Labels(y[None, :800], queries=np.arange(800) // 40 if has_queries else None)
+    labels = Labels(TARGET[None], queries=np.arange(800) // 40 if has_queries else None)
     before, n_changed = means_of(learn(labels)), 0
     for row in range(0, 800, 40):
         other = row + np.flatnonzero(CODES[row:] != CODES[row])[0]
@@ -83,7 +84,7 @@ def test_no_row_sees_its_own_target_or_its_querys(has_queries):
 
 
 def test_held_out_targets_reach_no_row():
-    labels, held = Labels(y[None, :800]), np.arange(600, 800)
+    labels, held = Labels(TARGET[None]), np.arange(600, 800)
     before = means_of(learn(labels), held)
     for row in held[:10]:
         after = means_of(learn(swapped(labels, row, row + 100)), held)
@@ -109,7 +110,17 @@ def test_a_column_of_random_ids_does_no_harm(n_ids):
         parameters = hgbt.preset("accurate") | {"learning_rate": 0.1, "random_state": 0}
         model = HistGBClassifier(**parameters).fit(data[:6000], labels[:6000])
         losses.append(log_loss(labels[6000:], model.predict_proba(data[6000:])))
-    assert losses[1] < 1.01 * losses[0]
+    assert not origins(model)
+    assert losses[1] < 1.005 * losses[0]
+
+
+def test_a_column_is_kept_for_its_counts_alone():
+    random = np.random.default_rng(0)
+    ids = np.append(np.arange(1000), np.repeat(np.arange(1000, 1500), 2))
+    noise = random.normal(size=500) * 3  # opposite within a level, so that its mean misleads
+    target = np.append(random.normal(size=1000), 1 + np.column_stack([noise, -noise]))
+    model = HistGBRegressor(**SMALL, categorical_features=[0]).fit(ids[:, None], target)
+    assert origins(model) == {(0,)}
 
 
 def test_every_way_of_predicting_agrees():
@@ -199,8 +210,8 @@ def test_the_ranker_learns_from_statistics_without_a_leak():
     frame = X.assign(query=queries.astype(str))  # within which gradients add up to zero
     model = hgbt.HistGBRanker(**SMALL | {"max_iter": "auto", "validation_fraction": 100})
     model.fit(frame, np.digitize(y, [0, 2]), qid=queries)
-    of_query = [each for each in model._schema.statistics if each.columns == (4,)]
-    assert np.abs(of_query[0].values).max() < 1e-6
+    assert origins(model) >= {(3,), (1, 2)}
+    assert (4,) not in origins(model)
     assert np.corrcoef(model.predict(X_TEST.assign(query="new")), Y_TEST)[0, 1] > 0.8
 
 
