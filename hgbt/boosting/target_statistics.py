@@ -1,4 +1,4 @@
-"""Turns categoricals of many levels, and pairs of categoricals, into numeric columns.
+"""Adds numeric columns for categoricals of many levels, and for pairs of categoricals.
 
 A level's "mean" is the shrunk Newton step from the baseline, -G / (H + prior), over its rows.
 Under squared error that is its mean target, and it serves any loss, weights and offset.
@@ -7,13 +7,14 @@ No row may see its own target. So the rows are dealt into folds, a query's rows 
 gets the mean over the other folds. New rows get the mean over all folds.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import dataclass
-from itertools import combinations, compress
+from itertools import combinations
 
 import numpy as np
 
-from hgbt.boosting.booster import Dataset
+from hgbt.boosting.booster import Booster, Dataset, Recipe
 from hgbt.data.statistics import Statistic, to_keys
 from hgbt.data.table import Table
 from hgbt.metrics.queries import Queries
@@ -35,6 +36,7 @@ MAX_PAIRED = 12  # columns among which pairs are sought; those of the most level
 MAX_PAIR_MEANS = 32
 MIN_EVIDENCE = 3.0  # the t statistic that a column must reach
 MIN_PAIR_EVIDENCE = 4.0  # higher, since there are many to try
+PILOT_REACH = 3.0  # the pilot model's rounds, times the learning rate
 
 PairRule = Callable[[int, int], bool]
 
@@ -56,12 +58,13 @@ class TargetStatistics:
         train: Dataset,
         levels: Mapping[int, Sized],
         may_pair: PairRule,
-        loss: Loss,
+        recipe: Recipe,
         seed: int,
         team: Team,
     ) -> None:
         self._table, self._levels, labels = train.table, levels, train.labels
-        self._derivatives = _first_derivatives(labels, loss, team)
+        scores = starting_scores(recipe.loss.baseline(labels, team), labels.n_rows, labels.offset)
+        self._derivatives = _derivatives_at(scores, labels, recipe.loss, team)
         queries = labels.queries
         self._folds = np.empty(labels.n_rows, np.int64)
         units = np.arange(labels.n_rows) if queries is None else Queries(queries).of_row
@@ -72,8 +75,9 @@ class TargetStatistics:
         singles = team.map(lambda column: self._group((column,), codes), list(levels))
         singles.sort(key=lambda single: -len(single.keys))
         large = [single for single in singles if len(single.keys) > MANY_LEVELS]
-        self._replaced = [single.columns[0] for single in large]
-        self._groupings = list(compress(large, team.map(self._tells_something, large)))
+        useless = self._find_useless(large, labels, recipe, team)
+        self._table = _without(train.table, useless)
+        self._groupings = [single for single in large if single.columns[0] not in useless]
         pairs = self._choose_pairs(singles[:MAX_PAIRED], codes, may_pair, team)
         self._groupings += team.map(lambda pair: self._group(pair, codes), pairs)
         self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
@@ -86,19 +90,21 @@ class TargetStatistics:
         for grouping in self._groupings:
             # Like a new row, a training row counts the other rows of its level.
             n_others = (np.bincount(grouping.groups) - 1).astype(np.float32)
-            added += [*self._cross_means(grouping, folds), n_others[grouping.groups]]
-        hidden = dict.fromkeys(self._replaced, np.broadcast_to(np.nan, len(folds)))
-        return self._table.with_columns(hidden | dict(enumerate(added, self._table.n_columns)))
+            added += [
+                *self._cross_means(grouping, folds, self._derivatives),
+                n_others[grouping.groups],
+            ]
+        return self._table.with_columns(dict(enumerate(added, self._table.n_columns)))
 
     def _group(self, columns: tuple[int, ...], codes: Mapping[int, Array]) -> Grouping:
         keys, groups = np.unique(to_keys(columns, codes, self._levels), return_inverse=True)
         return Grouping(columns, keys, groups.astype(np.int32))
 
-    def _cross_means(self, grouping: Grouping, folds: Array) -> list[Array]:
+    def _cross_means(self, grouping: Grouping, folds: Array, outputs: Array) -> list[Array]:
         """For each output, give each row its group's mean over the other folds."""
         shape, means = (N_FOLDS + 1, len(grouping.keys)), []
         cells = folds * shape[1] + grouping.groups
-        for derivatives in self._derivatives:
+        for derivatives in outputs:
             sums = np.array([np.bincount(cells, terms, np.prod(shape)) for terms in derivatives])
             sums = sums.reshape(2, *shape)
             sums[:, HELD_OUT] = 0
@@ -112,14 +118,28 @@ class TargetStatistics:
             yield Statistic("mean", columns, keys, means.astype(np.float64), 0.0)
         yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
 
-    def _tells_something(self, single: Grouping) -> bool:
-        """Test a column's means and counts. Those of random ids would only be overfitted."""
+    def _find_useless(
+        self, singles: list[Grouping], labels: Labels, recipe: Recipe, team: Team
+    ) -> list[int]:
+        """Find the columns that trees would only overfit, as they do random ids."""
+        singles = [one for one in singles if not self._tells_something(one, self._derivatives)]
+        if singles:  # stronger columns may drown these, so look again at what those leave
+            table = _without(self._table, [one.columns[0] for one in singles])
+            pilot = Booster(Dataset(table, labels), None, recipe, None, team)
+            for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
+                pilot.add_round()
+            left = _derivatives_at(pilot.train.scores, labels, recipe.loss, team)
+            singles = [one for one in singles if not self._tells_something(one, left)]
+        return [one.columns[0] for one in singles]
+
+    def _tells_something(self, single: Grouping, outputs: Array) -> bool:
+        """Test whether a column's means or counts go with the gradients."""
         sizes = np.log(np.bincount(single.groups))
         sizes = (sizes - sizes[0])[single.groups]  # exactly zero, if all are equal
-        outputs = zip(self._derivatives, self._cross_means(single, self._folds), strict=True)
+        found = self._cross_means(single, self._folds, outputs)
         return any(
             max(_evidence(derivatives, means), abs(_evidence(derivatives, sizes))) > MIN_EVIDENCE
-            for derivatives, means in outputs
+            for derivatives, means in zip(outputs, found, strict=True)
         )
 
     def _choose_pairs(
@@ -127,13 +147,16 @@ class TargetStatistics:
     ) -> list[tuple[int, int]]:
         """Keep the pairs whose means tell most of the gradients, beyond their members' means."""
         sizes = {single.columns[0]: len(single.keys) for single in singles}
-        means = {single.columns[0]: self._cross_means(single, self._folds) for single in singles}
+        means = {
+            single.columns[0]: self._cross_means(single, self._folds, self._derivatives)
+            for single in singles
+        }
 
         def weigh(pair: tuple[int, int]) -> float:
             grouping = self._group(pair, codes)
             if len(grouping.keys) <= max(MANY_COMBINATIONS, sizes[pair[0]], sizes[pair[1]]):
                 return 0.0
-            joint = self._cross_means(grouping, self._folds)
+            joint = self._cross_means(grouping, self._folds, self._derivatives)
             return max(map(_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
 
         pairs = [
@@ -147,9 +170,12 @@ class TargetStatistics:
         return [pair for pair in best if evidence[pair] > MIN_PAIR_EVIDENCE]
 
 
-def _first_derivatives(labels: Labels, loss: Loss, team: Team) -> Array:
-    """Return gradients and hessians at the baseline, as (n_outputs, 2, n_rows), free of units."""
-    scores = starting_scores(loss.baseline(labels, team), labels.n_rows, labels.offset)
+def _without(table: Table, columns: list[int]) -> Table:
+    return table.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, table.n_rows)))
+
+
+def _derivatives_at(scores: Array, labels: Labels, loss: Loss, team: Team) -> Array:
+    """Return gradients and hessians as (n_outputs, 2, n_rows), free of units."""
     pairs = np.zeros((loss.n_outputs, padded(2 * labels.n_rows)))
     loss.bind_gradients(labels, scores, pairs, team)()
     gradients, hessians = pairs[:, 0::2], pairs[:, 1::2].clip(min=0)

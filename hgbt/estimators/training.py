@@ -214,7 +214,7 @@ class Training:
         seed = derive(derive(model._seed, Purpose.ROWS), -1)  # a draw of rows before round 0
         with self._team() as team:
             self.statistics = TargetStatistics(
-                self.data, model._schema.levels, pairing_rule(recipe), recipe.loss, seed, team
+                self.data, model._schema.levels, pairing_rule(recipe), recipe, seed, team
             )
         model._schema = replace(model._schema, statistics=self.statistics.learned)
         self.recipe = with_statistics(recipe, model._schema)

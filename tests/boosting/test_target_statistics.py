@@ -1,5 +1,6 @@
 import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,9 @@ def origins(model):
 
 def learn(labels):
     data = Dataset(Table.of_array(CODES[:, None]), labels)
-    return TargetStatistics(data, {0: range(N_LEVELS)}, max, SquaredError(1), 0, Team())
+    return TargetStatistics(
+        data, {0: range(N_LEVELS)}, max, SimpleNamespace(loss=SquaredError(1)), 0, Team()
+    )
 
 
 def means_of(statistics, held_out=None):
@@ -121,6 +124,15 @@ def test_a_column_is_kept_for_its_counts_alone():
     target = np.append(random.normal(size=1000), 1 + np.column_stack([noise, -noise]))
     model = HistGBRegressor(**SMALL, categorical_features=[0]).fit(ids[:, None], target)
     assert origins(model) == {(0,)}
+
+
+def test_levels_that_a_stronger_column_drowns_are_still_learned():
+    random = np.random.default_rng(0)
+    codes, x = random.integers(200, size=8000), random.normal(size=8000)
+    data, target = np.column_stack([codes, x]), random.normal(size=200)[codes] + 10 * x
+    parameters = hgbt.preset("accurate") | {"learning_rate": 0.1, "random_state": 0}
+    model = HistGBRegressor(**parameters, categorical_features=[0]).fit(data[:4000], target[:4000])
+    assert root_mean_squared_error(target[4000:], model.predict(data[4000:])) < 0.7
 
 
 def test_every_way_of_predicting_agrees():
