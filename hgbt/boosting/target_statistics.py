@@ -37,6 +37,7 @@ MAX_PAIR_MEANS = 32
 MIN_EVIDENCE = 3.0  # the t statistic that a column must reach
 MIN_PAIR_EVIDENCE = 4.0  # higher, since there are many to try
 PILOT_REACH = 3.0  # the pilot model's rounds, times the learning rate
+NOISY_SHARE = 0.5  # of the gradients, that the pilot leaves of a noisy target
 
 PairRule = Callable[[int, int], bool]
 
@@ -64,7 +65,7 @@ class TargetStatistics:
     ) -> None:
         self._table, self._levels, labels = train.table, levels, train.labels
         scores = starting_scores(recipe.loss.baseline(labels, team), labels.n_rows, labels.offset)
-        self._derivatives = _derivatives_at(scores, labels, recipe.loss, team)
+        self._derivatives = _unitless(_derivatives_at(scores, labels, recipe.loss, team))
         queries = labels.queries
         self._folds = np.empty(labels.n_rows, np.int64)
         units = np.arange(labels.n_rows) if queries is None else Queries(queries).of_row
@@ -75,9 +76,7 @@ class TargetStatistics:
         singles = team.map(lambda column: self._group((column,), codes), list(levels))
         singles.sort(key=lambda single: -len(single.keys))
         large = [single for single in singles if len(single.keys) > MANY_LEVELS]
-        useless = self._find_useless(large, labels, recipe, team)
-        self._table = _without(train.table, useless)
-        self._groupings = [single for single in large if single.columns[0] not in useless]
+        self._groupings = self._screen(large, labels, scores, recipe, team) if large else []
         pairs = self._choose_pairs(singles[:MAX_PAIRED], codes, may_pair, team)
         self._groupings += team.map(lambda pair: self._group(pair, codes), pairs)
         self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
@@ -118,19 +117,31 @@ class TargetStatistics:
             yield Statistic("mean", columns, keys, means.astype(np.float64), 0.0)
         yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
 
-    def _find_useless(
-        self, singles: list[Grouping], labels: Labels, recipe: Recipe, team: Team
-    ) -> list[int]:
-        """Find the columns that trees would only overfit, as they do random ids."""
-        singles = [one for one in singles if not self._tells_something(one, self._derivatives)]
-        if singles:  # stronger columns may drown these, so look again at what those leave
-            table = _without(self._table, [one.columns[0] for one in singles])
-            pilot = Booster(Dataset(table, labels), None, recipe, None, team)
-            for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
-                pilot.add_round()
-            left = _derivatives_at(pilot.train.scores, labels, recipe.loss, team)
-            singles = [one for one in singles if not self._tells_something(one, left)]
-        return [one.columns[0] for one in singles]
+    def _screen(
+        self, singles: list[Grouping], labels: Labels, start: Array, recipe: Recipe, team: Team
+    ) -> list[Grouping]:
+        """Return the columns that deserve statistics, and hide those that trees would overfit."""
+        doubtful = {
+            one.columns[0] for one in singles if not self._tells_something(one, self._derivatives)
+        }
+        # Stronger columns may drown these, so look again at what a short fit on those leaves.
+        pilot = Booster(Dataset(_without(self._table, doubtful), labels), None, recipe, None, team)
+        for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
+            pilot.add_round()
+        left = _derivatives_at(pilot.train.scores, labels, recipe.loss, team)
+        useful = [
+            one
+            for one in singles
+            if one.columns[0] not in doubtful or self._tells_something(one, _unitless(left))
+        ]
+        # Where the fit leaves little, means are too coarse, and splits on levels are safe.
+        before = _derivatives_at(start, labels, recipe.loss, team)
+        is_noisy = np.abs(left[:, 0]).sum() > NOISY_SHARE * np.abs(before[:, 0]).sum()
+        hidden = {one.columns[0] for one in singles}
+        if not is_noisy:
+            hidden -= {one.columns[0] for one in useful}
+        self._table = _without(self._table, hidden)
+        return useful
 
     def _tells_something(self, single: Grouping, outputs: Array) -> bool:
         """Test whether a column's means or counts go with the gradients."""
@@ -170,17 +181,20 @@ class TargetStatistics:
         return [pair for pair in best if evidence[pair] > MIN_PAIR_EVIDENCE]
 
 
-def _without(table: Table, columns: list[int]) -> Table:
+def _without(table: Table, columns: set[int]) -> Table:
     return table.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, table.n_rows)))
 
 
 def _derivatives_at(scores: Array, labels: Labels, loss: Loss, team: Team) -> Array:
-    """Return gradients and hessians as (n_outputs, 2, n_rows), free of units."""
+    """Return gradients and hessians as (n_outputs, 2, n_rows)."""
     pairs = np.zeros((loss.n_outputs, padded(2 * labels.n_rows)))
     loss.bind_gradients(labels, scores, pairs, team)()
     gradients, hessians = pairs[:, 0::2], pairs[:, 1::2].clip(min=0)
     chosen = np.argsort(-hessians.sum(axis=1), kind="stable")[:MAX_OUTPUTS]
-    derivatives = np.stack([gradients[chosen], hessians[chosen]], axis=1)[..., : labels.n_rows]
+    return np.stack([gradients[chosen], hessians[chosen]], axis=1)[..., : labels.n_rows]
+
+
+def _unitless(derivatives: Array) -> Array:
     sizes = np.abs(derivatives).mean(axis=2, keepdims=True)
     return derivatives / np.where(sizes > 0, sizes, 1)
 

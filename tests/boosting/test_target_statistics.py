@@ -1,6 +1,5 @@
 import pickle
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,10 @@ import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.boosting.booster import Dataset
 from hgbt.boosting.target_statistics import PRIOR_ROWS, TargetStatistics
+from hgbt.data.schema import learn_schema
+from hgbt.data.sources import open_source
 from hgbt.data.table import Table
+from hgbt.estimators.recipe import make_recipe
 from hgbt.objectives.base import Labels
 from hgbt.objectives.regression import SquaredError
 from hgbt.runtime.team import Team
@@ -45,9 +47,10 @@ def origins(model):
 
 def learn(labels):
     data = Dataset(Table.of_array(CODES[:, None]), labels)
-    return TargetStatistics(
-        data, {0: range(N_LEVELS)}, max, SimpleNamespace(loss=SquaredError(1)), 0, Team()
-    )
+    source, model = open_source(CODES[:, None]), HistGBRegressor(learning_rate=1.0)
+    schema = learn_schema(source, [0])[0]
+    recipe = make_recipe(model, SquaredError(1), source, schema, 0)
+    return TargetStatistics(data, schema.levels, max, recipe, 0, Team())
 
 
 def means_of(statistics, held_out=None):
