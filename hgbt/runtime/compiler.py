@@ -60,6 +60,8 @@ class Kernel:
     def __init__(self, function: Any, inlining: str | None) -> None:
         self.function, self.inlining = function, inlining
         self.__doc__ = function.__doc__
+        # Read now: after an upgrade, the file no longer holds the code that this process runs.
+        self._stamp = source_stamp(function.__module__)
         self.template = define(self, self._call_from_kernel)
         self._numba_type_ = types.Function(self.template)
         self._translations: dict[tuple, Any] = {}
@@ -86,8 +88,7 @@ class Kernel:
         return self._entries[key]
 
     def _load_or_compile(self, kinds: tuple) -> "Entry":
-        stamp = source_stamp(self.function.__module__)
-        key = digest(stamp, [kind.name for kind in kinds], _platform())
+        key = digest(self._stamp, [kind.name for kind in kinds], _platform())
         name = f"{self.function.__qualname__}-{key}"
         stored = load(name)
         if stored is None:

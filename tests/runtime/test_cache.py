@@ -35,11 +35,12 @@ class Install:
         for name, source in [("__init__", ""), ("callee", CALLEE), ("caller", CALLER)]:
             (self.package / f"{name}.py").write_text(source)
 
-    def start(self, values="[10, 20]", **variables):
+    def start(self, values="[10, 20]", after_import="", **variables):
         dropped = "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "NUMBA_BOUNDSCHECK", "PYTHONPATH"
         environment = {name: value for name, value in os.environ.items() if name not in dropped}
         environment |= {"HOME": str(self.home), "USERPROFILE": str(self.home), **variables}
-        code = f"import numpy, hgbt.caller; print(hgbt.caller.total(numpy.array({values})))"
+        code = f"import numpy, pathlib, hgbt.caller\n{after_import}\n"
+        code += f"print(hgbt.caller.total(numpy.array({values})))"
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         command = [sys.executable, "-B", "-c", code]
         return subprocess.Popen(command, cwd=self.folder, env=environment, **pipes)
@@ -76,6 +77,12 @@ def test_neither_a_changed_callee_nor_a_damaged_file_runs_stale_code(install):
     file.write_bytes(file.read_bytes()[:-100])
     assert install.run() == (32, 1)
     (install.package / "callee.py").write_text(CALLEE.replace("x + 1", "x + 2"))
+    assert install.run() == (34, 1)
+
+
+def test_a_process_that_outlives_an_upgrade_does_not_cache_old_code_as_new(install):
+    upgrade = f"pathlib.Path('hgbt/callee.py').write_text({CALLEE.replace('x + 1', 'x + 2')!r})"
+    assert install.run(after_import=upgrade) == (32, 1)
     assert install.run() == (34, 1)
 
 
