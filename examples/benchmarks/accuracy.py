@@ -18,7 +18,7 @@ from statistics import fmean, geometric_mean
 import public_data
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
 
 import hgbt
@@ -109,18 +109,19 @@ class Case:
         return loss, seconds
 
 
-def numeric_folds(name, threads):
+def numeric_folds(name, threads, n_repeats):
     X, y = public_data.load(name)
     X = X.select_dtypes("number")
-    kind = StratifiedKFold if name in public_data.CLASSIFICATION else KFold
-    for fold, (train, test) in enumerate(kind(5, shuffle=True, random_state=0).split(X, y)):
+    kind = RepeatedStratifiedKFold if name in public_data.CLASSIFICATION else RepeatedKFold
+    folds = kind(n_splits=5, n_repeats=n_repeats, random_state=0)
+    for fold, (train, test) in enumerate(folds.split(X, y)):
         yield Case(name, fold, threads, (X.iloc[train], X.iloc[test], y[train], y[test]))
 
 
 def compare(name, options):
     """Return hgbt's mean loss and seconds on a table, and the best peer's."""
     if options.comparison == "numeric":
-        cases = numeric_folds(name, options.threads)
+        cases = numeric_folds(name, options.threads, options.splits)
     else:
         seeds = range(1 if name == "fashion_mnist_sample" else options.splits)
         cases = (Case(name, seed, options.threads) for seed in seeds)
