@@ -50,7 +50,7 @@ def view_type(dtype: np.dtype, ndim: int) -> View:
 
 def address_of_data(array: Array) -> int:
     try:  # three times as quick as NumPy's way, but only for a writable, contiguous array
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return int(array.ctypes.data)
 
