@@ -15,7 +15,9 @@ class Watchers:
     def __init__(self, estimator: Any, n_rounds: int, X: Any, y: Any, sample_weight: Any) -> None:
         self._estimator, self._n_rounds = estimator, n_rounds
         self._context = estimator._init_callback_context(max_subtasks=n_rounds)
-        metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self._is_watched = hasattr(estimator, "_skl_callbacks")
+        has_weights = self._is_watched and sample_weight is not None
+        metadata = {"sample_weight": sample_weight} if has_weights else {}
         self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
         self._context.call_on_fit_task_begin(**self._arguments)
 
@@ -26,11 +28,10 @@ class Watchers:
 
         `attributes` gives the fitted attributes so far, and `status` a line for the progress bar.
         """
-        # A task's context costs a fifth of a small round, so none is made for nobody.
-        is_watched = hasattr(self._estimator, "_skl_callbacks")
         with self._progress_bar(status) as advance:
             for _ in range(self._n_rounds):
-                is_done = self._report(step, attributes) if is_watched else step()
+                # A task's context costs a fifth of a small round, so none is made for nobody.
+                is_done = self._report(step, attributes) if self._is_watched else step()
                 advance()
                 if is_done:
                     break

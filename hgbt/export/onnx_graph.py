@@ -123,7 +123,7 @@ class _Graph:
         try:
             from onnx import helper, numpy_helper
         except ImportError as error:
-            raise ImportError("to_onnx needs the onnx package: pip install 'hgbt[onnx]'") from error
+            raise ImportError("to_onnx needs the onnx package: pip install onnx") from error
         self._helper, self._tensor = helper, numpy_helper.from_array
         self._nodes: list = []
         self._inputs: list = []

@@ -1,10 +1,12 @@
 """Early stopping, warm starts, callbacks and the progress bar."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
@@ -16,7 +18,7 @@ from tests.support import assert_same_forest, sample, scores
 QUICK = {"learning_rate": 0.5, "n_iter_no_change": 4, "random_state": 0}
 
 
-class Recorder:
+class Recorder(FitCallback):
     """A callback that keeps each round's model, and stops the fit after some."""
 
     def __init__(self, n_rounds):
@@ -224,10 +226,16 @@ def test_callbacks_are_torn_down_when_a_fit_fails():
 
 
 def test_scikit_learns_monitor_scores_each_round():
-    (X, y), monitor = sample(HistGBRegressor), ScoringMonitor(scoring="r2")
+    (X, y), logged = sample(HistGBRegressor), []
+
+    def scorer(model, X, y):
+        logged.append(model.score(X, y))
+        return logged[-1]
+
+    parameter = next(iter(inspect.signature(ScoringMonitor).parameters))  # renamed in 1.10
+    monitor = ScoringMonitor(**{parameter: scorer})
     model = HistGBRegressor(max_iter=4).set_callbacks(monitor).fit(X, y)
-    logged = [row["r2"] for row in monitor.get_logs().data if row["task_name"] == "round"]
-    assert len(logged) == 4 and logged == sorted(logged) and logged[-1] == model.score(X, y)
+    assert len(set(logged)) == 4 and logged == sorted(logged) and logged[-1] == model.score(X, y)
 
 
 def test_scikit_learns_progress_bar_reaches_it_through_a_search(capsys):

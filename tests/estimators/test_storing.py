@@ -6,12 +6,13 @@ import pickle
 import pickletools
 import stat
 from decimal import Decimal
+from fractions import Fraction
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold
@@ -121,8 +122,10 @@ def test_classes_keep_their_values_and_type(labels, path):
 
 
 def test_classes_that_are_no_data_are_refused_but_pickle(path):
-    model = HistGBClassifier(max_iter=2).fit(X, np.asarray(pd.qcut(Y, 2)))
-    with pytest.raises(TypeError, match=r"Cannot save.*Interval"):
+    model = HistGBClassifier(max_iter=2).fit(
+        X, np.where(np.median(Y) < Y, Fraction(1), Fraction(2))
+    )
+    with pytest.raises(TypeError, match=r"Cannot save.*Fraction"):
         model.save(path)
     assert not path.exists()
     np.testing.assert_array_equal(through_pickle(model, path).predict(X), model.predict(X))
@@ -204,7 +207,7 @@ def test_a_subclass_pickles_as_itself_and_saves_as_its_base(path):
 
 
 def test_a_callback_can_save_each_round(tmp_path):
-    class Checkpoint:
+    class Checkpoint(FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...
