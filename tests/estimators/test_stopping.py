@@ -233,7 +233,7 @@ def test_scikit_learns_monitor_scores_each_round():
         return logged[-1]
 
     parameter = next(iter(inspect.signature(ScoringMonitor).parameters))  # renamed in 1.10
-    monitor = ScoringMonitor(**{parameter: scorer})
+    monitor = ScoringMonitor(**{parameter: {"r2": scorer}})
     model = HistGBRegressor(max_iter=4).set_callbacks(monitor).fit(X, y)
     assert len(set(logged)) == 4 and logged == sorted(logged) and logged[-1] == model.score(X, y)
 
