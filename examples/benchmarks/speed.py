@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 from timing import interleaved, peak_growth
 
 CONTENDER = 1.15  # a peer within this factor of the fastest on the first turn runs every turn
+BRIEF = 0.1  # seconds; so does one quicker than this, whose first turn is mostly warming up
 
 
 def race(contestants, repeats):
@@ -34,7 +35,7 @@ def race(contestants, repeats):
 
     for name in contestants:
         memory[name] = peak_growth(partial(first_turn, name))
-    limit = CONTENDER * seconds[fastest_peer(seconds)]
+    limit = max(BRIEF, CONTENDER * seconds[fastest_peer(seconds)])
     rivals = [name for name in seconds if seconds[name] <= limit and name != peers.QUANTIZED]
     again = {name: contestants[name] for name in {"hgbt", *rivals}}
     turns = [seconds] + [seconds | interleaved(again, 1)[0] for _ in range(repeats - 1)]
