@@ -125,7 +125,7 @@ def time_fits(names, repeats):
 def report(name, calls, repeats):
     seconds = race(calls, repeats)[0]
     peer = fastest_peer(seconds)
-    times = f"{1e3 * seconds['hgbt']:.3g}", f"{peer} {1e3 * seconds[peer]:.3g}"
+    times = f"{1e3 * seconds['hgbt']:.4g}", f"{peer} {1e3 * seconds[peer]:.4g}"
     print(row(name, *times, f"{ratio(seconds):.1f}x"), flush=True)
 
 
@@ -141,7 +141,7 @@ def fitted(X, y):
 
 
 def time_predictions(repeats):
-    header("predict_proba", "hgbt (ms)", "Fastest peer (ms)", "Ratio")
+    header("Rows for predict_proba", "hgbt (ms)", "Fastest peer (ms)", "Ratio")
     dense, _, labels, _ = generated(1_000_000, 28)
     names = [f"x{i}" for i in range(28)]
     matrix, _, matrix_labels, _ = one_hot(1_000_000, 20, 200)
@@ -157,13 +157,13 @@ def time_predictions(repeats):
             calls = {
                 name: partial(model.predict_proba, X[:n_rows]) for name, model in models.items()
             }
-            report(f"{kind}, {n_rows:,} rows", calls, 101 if n_rows <= 100 else repeats)
+            report(f"{kind} of {n_rows:,}", calls, 101 if n_rows <= 100 else repeats)
         if kind == "array":
             stagers = {name: models[name].staged_predict_proba for name in ("hgbt", "scikit-learn")}
             calls = {
                 name: lambda f=f: sum(1 for _ in f(dense[:100_000])) for name, f in stagers.items()
             }
-            report("staged, 100,000 rows", calls, repeats)
+            report("staged, array of 100,000", calls, repeats)
 
 
 def time_searches(repeats):
