@@ -241,7 +241,7 @@ def test_onnx_refuses_other_labels():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"hgbt\[onnx\]"):
+    with pytest.raises(ImportError, match="pip install onnx"):
         to_onnx(fitted("binary"))
 
 
