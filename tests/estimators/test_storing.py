@@ -81,13 +81,13 @@ def test_a_model_comes_back_whole(kind, trip, path):
     np.testing.assert_equal(loaded._forest.nodes, model._forest.nodes)
     np.testing.assert_equal(loaded._schema.statistics, model._schema.statistics)
     assert loaded.categories_ == model.categories_
-    assert loaded.feature_names_in_.tolist() == NAMES  # FAULTS row 7
+    assert loaded.feature_names_in_.tolist() == NAMES
     for some in rows, rows[:3]:
         np.testing.assert_equal(outputs(loaded, some), outputs(model, some))
 
 
 @pytest.mark.parametrize("trip", TRIPS)
-def test_nan_stays_apart_from_infinity(trip, path):  # FAULTS row 8
+def test_nan_stays_apart_from_infinity(trip, path):
     x = np.tile([0, 1, np.inf, np.nan], 50)[:, None]
     y = np.isnan(x[:, 0])
     loaded = trip(HistGBClassifier(max_iter=5, learning_rate=1.0).fit(x, y), path)

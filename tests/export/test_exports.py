@@ -141,7 +141,7 @@ def test_random_forests_agree_on_every_level(n_levels, exported):
 
 
 @BOTH
-def test_nan_stays_apart_from_infinity(exported):  # FAULTS row 8
+def test_nan_stays_apart_from_infinity(exported):
     x = np.tile([0, 1, np.inf, np.nan], 50)[:, None]
     y = np.isnan(x[:, 0]).astype(float)
     assert_close(exported(HistGBRegressor(max_iter=1, learning_rate=1.0).fit(x, y), x), y)
@@ -154,7 +154,7 @@ def test_thresholds_that_float32_cannot_hold(exported):
     assert_close(exported(model, x), model.predict(x))
 
 
-def test_odd_names_stay_names(tmp_path):  # FAULTS row 7
+def test_odd_names_stay_names(tmp_path):
     names = [*NAMES[:2], 'a\nTree=0\n"b"\\', "50%20", "\u5e74\u00a0\t", ""]
     frame = pd.DataFrame(np.tile(X, 2), columns=names)
     model = HistGBRegressor(max_iter=2).fit(frame, Y)
