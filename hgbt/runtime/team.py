@@ -5,12 +5,15 @@ then takes what others have left. The caller works too and waits only for tasks 
 helper that the system has set aside costs little. Helpers sleep when idle and end with their team.
 """
 
+import _thread
 import ctypes
 import os
-import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 import joblib
@@ -35,6 +38,7 @@ TICKET, JOB, ASLEEP, LOCK = range(4)
 DONE, FAILED, CLOSED = 0, 1, 8  # the board; idle helpers watch only its second cache line
 LOW_HALF = 2**32 - 1
 SPINS, YIELDS = 400, 1200  # waiting turns before a thread yields its core, and before it sleeps
+PATIENCE = 2e-4  # seconds to wait for a helper to end; one without a core ends when it gets one
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
@@ -68,9 +72,15 @@ class Team(Struct):
         memory = aligned_empty((size + 1, 16))  # two cache lines each
         memory[:] = 0
         self.board, self.desks = memory[0], memory[1:]
-        self._helpers: list[threading.Thread] = []
+        self._n_helpers = 0
+        self._ended: SimpleQueue[int] = SimpleQueue()
         dispatch: Any = Team.dispatch
         self._dispatch = dispatch.entry(self.compiled_type, types.int64, types.int64)
+
+    @classmethod
+    def for_work(cls, n_shares: int, n_jobs: int | None) -> Self:
+        """Make a team with no more threads than there are shares of work that repay one."""
+        return cls(1 if n_shares < 2 else min(count_threads(n_jobs), n_shares))
 
     def __enter__(self) -> Self:
         try:
@@ -78,24 +88,27 @@ class Team(Struct):
                 if thread == 1:
                     self.assist(0)  # loads the helpers' code here, where Ctrl-C can reach
                     self.wake(0)
-                self.desks[thread, LOCK] = _new_lock()
-                self._helpers.append(
-                    threading.Thread(target=self.assist, args=(thread,), daemon=True)
-                )
-                self._helpers[-1].start()
+                self.desks[thread, LOCK] = lock = _new_lock()
+                weakref.finalize(self, _free_lock, lock).atexit = False
+                # Unlike `Thread.start`, this does not wait for the thread to be given a core.
+                _thread.start_new_thread(self._help, (thread,))
+                self._n_helpers = thread
         except BaseException:
             self.__exit__()
             raise
         return self
 
+    def _help(self, thread: int) -> None:
+        self.assist(thread)
+        self._ended.put(thread)
+
     def __exit__(self, *exception: object) -> None:
         self.board[CLOSED] = 1
-        for thread in range(1, len(self._helpers) + 1):
+        for thread in range(1, self._n_helpers + 1):
             self.wake(thread)
-        for thread, helper in enumerate(self._helpers, 1):
-            if helper.ident is not None:
-                helper.join()
-                _free_lock(int(self.desks[thread, LOCK]))
+        with suppress(Empty):
+            for _ in range(self._n_helpers):
+                self._ended.get(timeout=PATIENCE)
 
     def do(self, job: Job) -> None:
         """Run a job from Python."""

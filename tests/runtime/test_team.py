@@ -1,8 +1,8 @@
-import threading
 import time
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 
 from hgbt.runtime.compiler import kernel
@@ -38,11 +38,17 @@ def test_every_task_of_every_job_runs_once(size):
 
 
 def test_helpers_end_with_their_team_even_on_an_error():
-    before = threading.enumerate()
+    def running():
+        return {thread.id for thread in psutil.Process().threads()}
+
+    before, deadline = running(), time.monotonic() + 30
     with pytest.raises(KeyError), Team(4):
-        assert threading.active_count() == len(before) + 3
+        helpers = running() - before
         raise KeyError
-    assert threading.enumerate() == before
+    assert len(helpers) == 3
+    while helpers & running():  # until each has had a core
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 def test_n_jobs_follows_the_cores_and_joblibs_limit(monkeypatch):
