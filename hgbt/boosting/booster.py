@@ -10,7 +10,8 @@ from hgbt.data.bin_mapper import BinMapper, BinSettings, fit_bins
 from hgbt.data.binned import BinnedColumns
 from hgbt.data.table import Table
 from hgbt.model.forest import Forest
-from hgbt.model.prediction import predict, starting_scores
+from hgbt.model.link import RAW
+from hgbt.model.prediction import predict
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.draws import Purpose, derive
 from hgbt.runtime.team import Team
@@ -109,8 +110,9 @@ class Booster:
 
     def _first_scores(self, data: Dataset, team: Team) -> Array:
         if self._start is None:
-            return starting_scores(self._baseline, data.table.n_rows, data.labels.offset)
-        return predict(self._start, data.table, data.labels.offset, self.n_rounds, team.size)
+            return data.labels.starting_scores(self._baseline)
+        found = predict(self._start, data.table, data.labels.offset, self.n_rounds, RAW, team.size)
+        return np.ascontiguousarray(np.atleast_2d(found.T))
 
     def add_round(self) -> None:
         self._fill_pairs()

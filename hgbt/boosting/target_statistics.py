@@ -18,7 +18,6 @@ from hgbt.boosting.booster import Booster, Dataset, Recipe
 from hgbt.data.statistics import Statistic, to_keys
 from hgbt.data.table import Table
 from hgbt.metrics.queries import Queries
-from hgbt.model.prediction import starting_scores
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.draws import derive
@@ -64,7 +63,7 @@ class TargetStatistics:
         team: Team,
     ) -> None:
         self._table, self._levels, labels = train.table, levels, train.labels
-        scores = starting_scores(recipe.loss.baseline(labels, team), labels.n_rows, labels.offset)
+        scores = labels.starting_scores(recipe.loss.baseline(labels, team))
         self._derivatives = _unitless(_derivatives_at(scores, labels, recipe.loss, team))
         queries = labels.queries
         self._folds = np.empty(labels.n_rows, np.int64)

@@ -16,7 +16,7 @@ from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
 from hgbt.runtime.vectors import smaller
-from hgbt.runtime.views import Array
+from hgbt.runtime.views import Array, aligned_empty
 
 BYTES, WORDS, ENTRIES = range(3)
 NO_DEFAULT = -1
@@ -136,22 +136,22 @@ class _DenseBinning(Job):
         self.n_tasks, self.binned, self.table = -(-table.n_rows // TILE), binned, table
         self.columns, self.edges = mapper.columns, mapper.edges
         self.features = np.flatnonzero(~mapper.is_sparse)
-        self.tiles, self.bins = np.empty((team.size, TILE)), np.empty((team.size, TILE), np.int64)
+        self.tiles, self.bins = (aligned_empty((team.size, TILE), kind) for kind in (float, int))
 
     @kernel
     def run(self, task: int, thread: int) -> None:
         binned, begin = self.binned, task * TILE
-        tile = self.tiles[thread][: smaller(TILE, binned.n_rows - begin)]
-        bins = self.bins[thread][: len(tile)]
+        tile, bins = self.tiles[thread], self.bins[thread]
+        n_rows = smaller(TILE, binned.n_rows - begin)
         for i in range(len(self.features)):
             feature = self.features[i]
             record = binned.features[feature]
-            self.table.read(self.columns[feature], begin, tile)
-            self.edges.find_bins(feature, tile, record.n_bins, bins)
+            self.table.read(self.columns[feature], begin, tile[:n_rows])
+            self.edges.find_bins(feature, tile, n_rows, record.n_bins, bins)
             if record.store == BYTES:
-                narrow(bins, 0, binned.bytes[record.place][begin:])
+                narrow(bins[:n_rows], 0, binned.bytes[record.place][begin:])
             else:
-                narrow(bins, 0, binned.words[record.place][begin:])
+                narrow(bins[:n_rows], 0, binned.words[record.place][begin:])
 
 
 class _SparseBinning(_DenseBinning):
@@ -165,9 +165,9 @@ class _SparseBinning(_DenseBinning):
         binned, feature = self.binned, self.features[task]
         record, end = binned.features[feature], binned.spans[task, 1]
         record.default_bin = count_below(self.edges.edges_of(feature), 0.0)
+        tile, bins = self.tiles[thread], self.bins[thread]
         for begin in range(binned.spans[task, 0], end, TILE):
-            tile = self.tiles[thread][: smaller(TILE, end - begin)]
-            bins = self.bins[thread][: len(tile)]
-            read_source(self.table.entries.source, begin, tile)
-            self.edges.find_bins(feature, tile, record.n_bins, bins)
-            narrow(bins, 0, binned.entry_bins[begin:])
+            n_entries = smaller(TILE, end - begin)
+            read_source(self.table.entries.source, begin, tile[:n_entries])
+            self.edges.find_bins(feature, tile, n_entries, record.n_bins, bins)
+            narrow(bins[:n_entries], 0, binned.entry_bins[begin:])

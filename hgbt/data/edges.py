@@ -14,10 +14,12 @@ from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.sums import to_fixed
 from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import count_true, larger, load, smaller, where
+from hgbt.runtime.vectors import count_true, larger, load, smaller, store, where
 from hgbt.runtime.views import Array
 
 FEW = 4  # edges that one instruction compares
+SEVERAL = 16  # edges that are quicker to count than to search
+RUN = 16  # values that are counted together
 SQUARES = 2
 THREADED_SORT = 4000  # values in a sort that is long enough to release the GIL for
 HUGE = sys.float_info.max
@@ -166,7 +168,7 @@ class Edges(Struct):
     def draw_grids(self) -> None:
         for feature in range(len(self.counts)):
             edges, grid = self.edges_of(feature)[: self.counts[feature]], self.grid_of(feature)
-            if len(edges) <= FEW:
+            if len(edges) <= SEVERAL:
                 continue
             origin = self.origins[feature] = larger(edges[1], -HUGE / 4)
             width = smaller(edges[len(edges) - 2], HUGE / 4) - origin
@@ -194,17 +196,20 @@ class Edges(Struct):
         return self.grid[SQUARES * self.starts[feature] : SQUARES * self.starts[feature + 1]]
 
     @outlined
-    def find_bins(self, feature: int, values: Array, missing_bin: int, bins: Array) -> int:
-        """Write each value's bin to `bins`, which are int64, and count the missing values."""
-        edges, n_edges, n_missing = self.edges_of(feature), self.counts[feature], 0
-        if n_edges <= FEW:
-            a, b, c, d = edges[0], edges[1], edges[2], edges[3]
-            for i in range(len(values)):
-                value = values[i]
-                found = int(a < value) + int(b < value) + int(c < value) + int(d < value)
-                bins[i] = where(value == value, found, missing_bin)
-                n_missing += value != value
-            return n_missing
+    def find_bins(
+        self, feature: int, tile: Array, n_values: int, missing: int, bins: Array
+    ) -> None:
+        """Write to `bins`, which are int64, those of a tile's first values and perhaps of more."""
+        edges, n_edges = self.edges_of(feature), self.counts[feature]
+        if n_edges <= SEVERAL:
+            for first in range(0, n_values, RUN):
+                run = load(tile, first, RUN)
+                counts = where(run == run, 0, missing)
+                for i in range(n_edges):
+                    counts = where(run > edges[i], counts + 1, counts)
+                store(bins, first, counts)
+            return
+        values, n_missing = tile[:n_values], 0
         grid, origin, scale = self.grid_of(feature), self.origins[feature], self.scales[feature]
         for i in range(len(values)):
             bins[i] = _square(values[i], origin, scale, len(grid))
@@ -224,8 +229,7 @@ class Edges(Struct):
             for i in range(len(values)):
                 bins[i] += count_true(load(edges, bins[i], FEW) < values[i])
         for i in range(len(values) if n_missing else 0):
-            bins[i] = where(values[i] == values[i], bins[i], missing_bin)
-        return n_missing
+            bins[i] = where(values[i] == values[i], bins[i], missing)
 
 
 @inline

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack
 
 from hgbt.runtime.compiler import inline, kernel, outlined
-from hgbt.runtime.intrinsics import peek
+from hgbt.runtime.intrinsics import peek, prefetch_at
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import smaller, where
+from hgbt.runtime.vectors import peek_eight, smaller, store, where
 from hgbt.runtime.views import Array, address_of_data, clear, reinterpret
 
 TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lines are reused
@@ -19,7 +19,9 @@ MAX_ROWS = 2**31 - 1
 FLOAT64, FLOAT32, INT64, INT32, UINT8, SPARSE = range(6)
 KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i4", "u1"])}
 KINDS[np.dtype(bool)] = UINT8
-KIND, ADDRESS, STRIDE = range(3)  # a sparse column's address is its number in the matrix
+# A sparse column's address is its number in the matrix. Reading a tile of a column starts to fetch
+# as many bytes of the next tile, which lie `LEAD` further on.
+KIND, ADDRESS, STRIDE, LEAD = range(4)
 
 
 def readable(array: Array) -> Array:
@@ -29,8 +31,9 @@ def readable(array: Array) -> Array:
     return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
 
 
-def _source(values: Array) -> tuple[int, int, int]:
-    return KINDS[values.dtype], address_of_data(values), values.strides[0]
+def _source(values: Array) -> tuple[int, int, int, int]:
+    stride = values.strides[0]
+    return KINDS[values.dtype], address_of_data(values), stride, TILE * stride
 
 
 class Entries(Struct):
@@ -91,7 +94,7 @@ class Table(Struct):
     """A view of the user's numbers. NaN is a missing value, and an absent sparse entry is zero."""
 
     n_rows: int
-    sources: Array  # (n_columns, 3)
+    sources: Array  # (n_columns, 4)
     rows: Array  # which rows of the dense sources are seen; empty for all
     entries: Entries
 
@@ -112,15 +115,18 @@ class Table(Struct):
     @classmethod
     def of_array(cls, array: Array) -> "Table":
         array = readable(array)
-        sources = np.empty((array.shape[1], 3), np.int64)
+        sources = np.empty((array.shape[1], 4), np.int64)
         sources[:] = _source(array)
-        sources[:, ADDRESS] += array.strides[1] * np.arange(array.shape[1])
+        offsets = array.strides[1] * np.arange(array.shape[1])
+        sources[:, ADDRESS] += offsets
+        if array.strides[1] < array.strides[0]:  # the columns share out one run of memory
+            sources[:, LEAD] += (TILE - 1) * offsets
         return cls(len(array), sources, [array])
 
     @classmethod
     def of_sparse(cls, matrix: Any) -> "Table":
         """Wrap a CSR or CSC matrix as it is, whatever its type, duplicates or stored zeros."""
-        sources = np.full((matrix.shape[1], 3), SPARSE, np.int64)
+        sources = np.full((matrix.shape[1], 4), SPARSE, np.int64)
         sources[:, ADDRESS] = np.arange(matrix.shape[1])
         return cls(matrix.shape[0], sources, [], matrix)
 
@@ -139,7 +145,7 @@ class Table(Struct):
             return self
         table = copy.copy(self)
         n_added = max(0, max(columns) + 1 - self.n_columns)
-        table.sources = np.vstack([self.sources, np.zeros((n_added, 3), np.int64)])
+        table.sources = np.vstack([self.sources, np.zeros((n_added, 4), np.int64)])
         table.owners = list(self.owners)
         for column, values in columns.items():
             values = readable(values)
@@ -207,22 +213,35 @@ def _read_any(source: Array, rows: Array, begin: int, values: Array) -> None:
     """Read the given `rows` or, if there are none, those from `begin` on."""
     kind = source[KIND]
     if kind == FLOAT64:
-        _read(source, np.float64, rows, begin, values)
+        _read(source, np.float64, 8, rows, begin, values)
     elif kind == FLOAT32:
-        _read(source, np.float32, rows, begin, values)
+        _read(source, np.float32, 4, rows, begin, values)
     elif kind == INT64:
-        _read(source, np.int64, rows, begin, values)
+        _read(source, np.int64, 8, rows, begin, values)
     elif kind == INT32:
-        _read(source, np.int32, rows, begin, values)
+        _read(source, np.int32, 4, rows, begin, values)
     else:
-        _read(source, np.uint8, rows, begin, values)
+        _read(source, np.uint8, 1, rows, begin, values)
 
 
 @inline
-def _read(source: Array, number: type, rows: Array, begin: int, values: Array) -> None:
+def _read(source: Array, number: type, size: int, rows: Array, begin: int, values: Array) -> None:
     address, stride = source[ADDRESS], source[STRIDE]
-    for i in range(len(values)):
-        values[i] = peek(address + stride * (rows[i] if len(rows) else begin + i), number)
+    if len(rows):
+        for i in range(len(values)):
+            values[i] = peek(address + stride * rows[i], number)
+        return
+    address, whole = address + stride * begin, len(values) & -8
+    for line in range(size * TILE // 64):
+        prefetch_at(address + source[LEAD] + 64 * line)
+    if stride == size:  # a constant stride compiles to one load
+        for i in range(0, whole, 8):
+            store(values, i, peek_eight(address + size * i, size, number))
+    else:
+        for i in range(0, whole, 8):
+            store(values, i, peek_eight(address + stride * i, stride, number))
+    for i in range(whole, len(values)):
+        values[i] = peek(address + stride * i, number)
 
 
 @kernel

@@ -21,8 +21,8 @@ from hgbt.estimators.parameters import COMMON_FORMS, Form, check_parameters
 from hgbt.estimators.storing import StoringMixin
 from hgbt.estimators.training import Given, Training
 from hgbt.model.forest import Forest
-from hgbt.model.link import Link
-from hgbt.model.prediction import FEW_ROWS, predict, predict_stages
+from hgbt.model.link import RAW, Link
+from hgbt.model.prediction import FEW_ROWS, predict, predict_rows, predict_stages
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import ALONE, Cluster
 from hgbt.runtime.views import Array
@@ -237,21 +237,22 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
         offset = self._find_offset(source, offset)
         return check_offset(offset, source.n_rows, self._forest.n_outputs, "offset")
 
-    def _predict_scores(self, X: Any, offset: Any, n_iter: int | None) -> Array:
-        """Return raw scores of shape (n_outputs, n_rows)."""
+    def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
+        """Return raw scores, or what the link makes of them."""
         source, forest = self._open(X), self._forest
         if n_iter is None:
             n_iter = forest.n_rounds
         elif not isinstance(n_iter, Integral) or not 0 <= n_iter <= forest.n_rounds:
             raise ValueError(f"n_iter must be an int from 0 to {forest.n_rounds}; got {n_iter!r}.")
-        is_few = source.n_rows <= FEW_ROWS
-        rows = self._schema.encode_rows(source) if is_few else self._schema.encode(source)
-        return predict(forest, rows, self._checked_offset(source, offset), int(n_iter), self.n_jobs)
+        offset, link = self._checked_offset(source, offset), RAW if is_raw else self._link
+        if source.n_rows <= FEW_ROWS:
+            return predict_rows(forest, self._schema.encode_rows(source), offset, int(n_iter), link)
+        return predict(forest, self._schema.encode(source), offset, int(n_iter), link, self.n_jobs)
 
-    def _staged_scores(self, X: Any, offset: Any) -> Iterator[Array]:
-        source = self._open(X)
+    def _predict_stages(self, X: Any, offset: Any, is_raw: bool) -> Iterator[Array]:
+        source, link = self._open(X), RAW if is_raw else self._link
         table, offset = self._schema.encode(source), self._checked_offset(source, offset)
-        return predict_stages(self._forest, table, offset, self.n_jobs)
+        return predict_stages(self._forest, table, offset, link, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_forest" in vars(self)
@@ -260,8 +261,3 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-
-def by_row(scores: Array) -> Array:
-    """Turn shape (n_outputs, n_rows) into the user's: rows first, and flat for one output."""
-    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)

@@ -13,7 +13,7 @@ from sklearn.utils import column_or_1d
 from hgbt.boosting.stopping import hold_out
 from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing, kind_of
 from hgbt.data.frames import words_of
-from hgbt.estimators.base import BaseHistGB, by_row, estimator
+from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_weights
 from hgbt.estimators.parameters import COMMON_FORMS, DICT, FUNCTION, NONE, one_of
@@ -77,29 +77,29 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
         y : ndarray of shape (n_samples,)
             Items of `classes_`.
         """
-        return self._to_classes(self._predict_scores(X, offset, n_iter))
+        return self._to_classes(self._predict(X, offset, n_iter, is_raw=True))
 
     @lazy_on_dask
     def predict_proba(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
         """Return probabilities of shape (n_samples, n_classes). The parameters are `predict`'s."""
-        return self._to_probabilities(self._predict_scores(X, offset, n_iter))
+        return self._predict(X, offset, n_iter, is_raw=False)
 
     @lazy_on_dask
     def decision_function(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
         """Return raw scores: of shape (n_samples,) for two classes, else (n_samples, n_classes)."""
-        return by_row(self._predict_scores(X, offset, n_iter))
+        return self._predict(X, offset, n_iter, is_raw=True)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict` returns after each round."""
-        yield from map(self._to_classes, self._staged_scores(X, offset))
+        yield from map(self._to_classes, self._predict_stages(X, offset, is_raw=True))
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict_proba` returns after each round."""
-        yield from map(self._to_probabilities, self._staged_scores(X, offset))
+        yield from self._predict_stages(X, offset, is_raw=False)
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `decision_function` returns after each round."""
-        yield from map(by_row, self._staged_scores(X, offset))
+        yield from self._predict_stages(X, offset, is_raw=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return the accuracy."""
@@ -107,10 +107,7 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
         return float(accuracy_score(_as_labels(y), predicted, sample_weight=sample_weight))
 
     def _to_classes(self, scores: Array) -> Array:
-        return self.classes_.take(scores[0] > 0 if len(scores) == 1 else scores.argmax(axis=0))
-
-    def _to_probabilities(self, scores: Array) -> Array:
-        return by_row(self._link.apply(scores))
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     def _check_target(self, y: Any, name: str) -> Array:
         return column_or_1d(_as_labels(y), warn=True, input_name=name)

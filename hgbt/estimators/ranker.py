@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from hgbt.boosting.stopping import hold_out
 from hgbt.data.schema import find_column, naming
 from hgbt.data.sources import Source
-from hgbt.estimators.base import BaseHistGB, by_row, estimator
+from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import finite_numbers
 from hgbt.estimators.parameters import (
@@ -149,11 +149,11 @@ class HistGBRanker(BaseHistGB):
         scores : ndarray of shape (n_samples,)
             The scores, in the order of the rows.
         """
-        return by_row(self._predict_scores(X, offset, n_iter))
+        return self._predict(X, offset, n_iter, is_raw=True)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict` returns after each round."""
-        yield from map(by_row, self._staged_scores(X, offset))
+        yield from self._predict_stages(X, offset, is_raw=True)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, offset: Any = None

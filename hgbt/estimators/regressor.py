@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import Tags, column_or_1d
 
-from hgbt.estimators.base import BaseHistGB, by_row, estimator
+from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_magnitude, finite_numbers
 from hgbt.estimators.parameters import COMMON_FORMS, FUNCTION, LEVEL, LEVELS, NONE, one_of, real
@@ -178,11 +178,11 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions, with a column for each target or quantile if there are several.
         """
-        return self._to_targets(self._predict_scores(X, offset, n_iter))
+        return self._predict(X, offset, n_iter, is_raw=False)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict` returns after each round."""
-        yield from map(self._to_targets, self._staged_scores(X, offset))
+        yield from self._predict_stages(X, offset, is_raw=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R², or for a list of quantiles the mean share of pinball loss explained."""
@@ -194,10 +194,6 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
             for column, level in zip(predicted.T, self._link.quantiles, strict=True)
         ]
         return float(np.mean(shares))
-
-    def _to_targets(self, scores: Array) -> Array:
-        targets = self._link.apply(scores)
-        return np.ascontiguousarray(targets.T) if self._link.quantiles else by_row(targets)
 
     def _check_target(self, y: Any, name: str) -> Array:
         y = finite_numbers(y, name)

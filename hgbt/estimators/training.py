@@ -23,7 +23,7 @@ from hgbt.metrics.queries import Queries
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import Purpose, derive, spread
-from hgbt.runtime.team import Team, count_threads
+from hgbt.runtime.team import Team
 
 AUTO_STOPPING_ROWS = 10_000
 SCORED_TRAINING_ROWS = 10_000
@@ -205,7 +205,7 @@ class Training:
 
     def _team(self) -> Team:
         work = self.data.table.n_rows * self.data.table.n_columns * self.recipe.loss.n_outputs
-        return Team(max(1, min(count_threads(self.model.n_jobs), work // THREAD_WORK)))
+        return Team.for_work(work // THREAD_WORK, self.model.n_jobs)
 
     def _learn_statistics(self) -> None:
         model, recipe = self.model, self.recipe

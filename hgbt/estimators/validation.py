@@ -10,6 +10,7 @@ from sklearn.metrics import check_scoring
 from hgbt.boosting.booster import Booster, Tracked
 from hgbt.data.sources import Source
 from hgbt.estimators.inputs import check_length
+from hgbt.model.link import RAW
 from hgbt.objectives.base import Labels
 from hgbt.runtime.draws import Purpose, derive
 from hgbt.runtime.views import Array
@@ -91,10 +92,10 @@ def _stand_in(model: Any, booster: Booster, known_X: Any, known_scores: Callable
         def __sklearn_is_fitted__(self) -> bool:
             return True
 
-        def _predict_scores(self, X: Any, offset: Any, n_iter: int | None) -> Array:
+        def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
             if X is known_X and offset is None and n_iter is None:
-                return known_scores()
-            return super()._predict_scores(X, offset, n_iter)
+                return (RAW if is_raw else self._link).apply(known_scores())
+            return super()._predict(X, offset, n_iter, is_raw)
 
     growing = object.__new__(Growing)
     growing.__dict__.update(vars(model))

@@ -7,7 +7,7 @@ from hgbt.data.table import Table
 from hgbt.explain.quadrature import LANES, Quadrature
 from hgbt.explain.tour import Tour
 from hgbt.model.forest import LEAF, Forest
-from hgbt.runtime.team import Team, count_threads
+from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
 # In rows times nodes times points:
@@ -37,7 +37,7 @@ def shap_values(
     if not row_work:
         return columns, values
     n_useful = min(row_work * table.n_rows // THREAD_WORK, -(-table.n_rows // LANES))
-    with Team(1 if n_useful < 2 else min(count_threads(n_jobs), n_useful)) as team:
+    with Team.for_work(n_useful, n_jobs) as team:
         job = Quadrature(tour, table, np.searchsorted(columns, tour.members), values, team.size)
         batch = team.size * job.block_size * (1 + BATCH_WORK // (row_work * job.block_size))
         for first in range(0, table.n_rows, batch):

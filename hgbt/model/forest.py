@@ -1,6 +1,8 @@
 """The trees of a model. They hold real thresholds and level codes, and nothing of training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +50,19 @@ class Forest:
     def __reduce__(self) -> tuple:
         return Forest, (self.baseline, self.starts, self.nodes, self.levels)
 
-    @property
+    def compiled(self, build: Callable[["Forest"], Any]) -> Any:
+        """Return a struct made from the forest, which is complete before other threads see it."""
+        if build not in self.derived:
+            form = build(self)
+            _ = form.address
+            self.derived.setdefault(build, form)
+        return self.derived[build]
+
+    @cached_property
+    def max_leaves(self) -> int:
+        return int(np.diff(self.starts).max(initial=1)) // 2 + 1
+
+    @cached_property
     def n_outputs(self) -> int:
         return len(self.baseline)
 
@@ -56,7 +70,7 @@ class Forest:
     def n_trees(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def n_rounds(self) -> int:
         return self.n_trees // self.n_outputs
 

@@ -6,33 +6,70 @@ import numpy as np
 
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.elementary import exp
-from hgbt.runtime.views import Array
+from hgbt.runtime.vectors import larger
+from hgbt.runtime.views import Array, flat
+
+NAMES = "identity", "log", "logit", "softmax"
+IDENTITY, LOG, LOGIT, SOFTMAX = range(4)
 
 
 class Link(NamedTuple):
     name: Literal["identity", "log", "logit", "softmax"] = "identity"
     quantiles: tuple[float, ...] = ()  # if the outputs are these quantiles of one target
 
+    def make_room(self, n_rows: int, n_outputs: int) -> tuple[int, Array]:
+        """Return the arguments of `apply_link`. "logit" gives both classes."""
+        return NAMES.index(self.name), np.empty((n_rows, n_outputs + (self.name == "logit")))
+
+    def finish(self, results: Array) -> Array:
+        """Give what `apply_link` leaves the user's shape, which is flat for one number a row."""
+        if self.quantiles:  # sorting keeps them from crossing, and never raises their loss
+            return np.sort(results, axis=1).take(np.argsort(np.argsort(self.quantiles)), axis=1)
+        return results.ravel() if results.shape[1] == 1 else results
+
     def apply(self, scores: Array) -> Array:
-        """Map scores of shape (n_outputs, n_rows), overwriting them. "logit" gives both classes."""
-        if self.name == "logit":
-            shares = np.empty((scores.shape[1], 2))
-            _fill_shares(np.ascontiguousarray(scores[0]), shares)
-            return shares.T
-        if self.name == "softmax":
-            scores -= scores.max(axis=0)
-            np.exp(scores, out=scores)
-            scores /= scores.cumsum(axis=0)[-1]  # in order, so that one row and many round alike
-        elif self.name == "log":
-            np.exp(scores, out=scores)
-        elif self.quantiles:  # sorting keeps them from crossing, and never raises their loss
-            return np.sort(scores, axis=0)[np.argsort(np.argsort(self.quantiles))]
-        return scores
+        """Map scores of shape (n_outputs, n_rows)."""
+        kind, results = self.make_room(scores.shape[1], len(scores))
+        results[:, : len(scores)] = scores.T
+        apply_link(kind, results)
+        return self.finish(results)
+
+
+RAW = Link()
 
 
 @kernel
-def _fill_shares(scores: Array, shares: Array) -> None:
-    for row in range(len(scores)):
-        odds = exp(-scores[row])
-        positive = 1 / (1 + odds)
-        shares[row, 0], shares[row, 1] = odds * positive, positive
+def apply_link(kind: int, results: Array) -> None:
+    """Overwrite each row, which begins with its raw scores."""
+    cells = flat(results)
+    if kind == LOGIT:
+        for row in range(len(results)):
+            odds = exp(-cells[2 * row])
+            positive = 1 / (1 + odds)
+            cells[2 * row], cells[2 * row + 1] = odds * positive, positive
+    elif kind != IDENTITY:
+        for row in range(len(results) if kind == SOFTMAX else 0):
+            _subtract_top(results[row])
+        for i in range(len(cells)):
+            root = exp(0.5 * cells[i])  # whose square reaches zero and infinity, unlike `exp`
+            cells[i] = root * root
+        for row in range(len(results) if kind == SOFTMAX else 0):
+            _normalise(results[row])
+
+
+@kernel
+def _subtract_top(scores: Array) -> None:
+    top = -np.inf
+    for i in range(len(scores)):
+        top = larger(top, scores[i])
+    for i in range(len(scores)):
+        scores[i] -= top
+
+
+@kernel
+def _normalise(shares: Array) -> None:
+    total = 0.0
+    for i in range(len(shares)):
+        total += shares[i]
+    for i in range(len(shares)):
+        shares[i] /= total

@@ -1,83 +1,79 @@
-"""Raw scores from a forest, by whichever engine suits the number of rows."""
+"""Predictions from a forest, by whichever engine suits the rows and the trees."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from hgbt.data.table import Table
 from hgbt.model.forest import Forest
-from hgbt.model.program import Program
-from hgbt.model.replay import choose_replay
+from hgbt.model.link import Link
+from hgbt.model.replay import MAX_LEAVES
+from hgbt.model.tiles import Descent, Replay, TilePrediction
 from hgbt.model.walk import LeafSearch, Walk
-from hgbt.runtime.team import Team, count_threads
+from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
 FEW_ROWS = 16
 THREAD_WORK = 2**22  # rows times nodes that repay the start of a thread
+ROW_WORK = 200  # what reading a row and writing its result count as
 
 
-def derived(forest: Forest, build: Callable[[Forest], Any]) -> Any:
-    """Return a compiled form of the forest, which is complete before other threads see it."""
-    if build not in forest.derived:
-        form = build(forest)
-        _ = form.address
-        forest.derived.setdefault(build, form)
-    return forest.derived[build]
-
-
-def team_for(work: float, n_jobs: int | None) -> Team:
-    return Team(
-        1 if work < 2 * THREAD_WORK else min(count_threads(n_jobs), int(work / THREAD_WORK))
-    )
-
-
-def starting_scores(baseline: Array, n_rows: int, offset: Array | None) -> Array:
-    """Return the scores before any tree, of shape (n_outputs, n_rows)."""
-    scores = baseline.repeat(n_rows).reshape(len(baseline), n_rows)
+def predict_rows(
+    forest: Forest, rows: Array, offset: Array | None, n_rounds: int, link: Link
+) -> Array:
+    """Predict a few rows of a C-ordered float64 array."""
+    kind, results = link.make_room(len(rows), forest.n_outputs)
     if offset is not None:
-        scores += offset
-    return scores
+        results[:, : forest.n_outputs] = offset.T
+    forest.compiled(Walk).predict(rows, n_rounds, offset is not None, kind, results)
+    return link.finish(results)
 
 
 def predict(
-    forest: Forest, rows: Table | Array, offset: Array | None, n_rounds: int, n_jobs: int | None
+    forest: Forest,
+    table: Table,
+    offset: Array | None,
+    n_rounds: int,
+    link: Link,
+    n_jobs: int | None,
 ) -> Array:
-    """Return the scores after `n_rounds`. A few rows may come as a C-ordered float64 array."""
-    n_trees = n_rounds * forest.n_outputs
-    if isinstance(rows, np.ndarray):
-        scores = starting_scores(forest.baseline, len(rows), offset)
-        derived(forest, Walk).add_trees(rows, n_trees, scores)
-        return scores
-    scores = starting_scores(forest.baseline, rows.n_rows, offset)
-    with team_for(rows.n_rows * forest.starts[n_trees], n_jobs) as team:
-        program = derived(forest, Program)
-        job = choose_replay(program, rows)(program, rows, scores, team.size)
-        job.end_tree = n_trees
-        team.do(job)
-    return scores
+    with _team(table, forest.starts[n_rounds * forest.n_outputs], n_jobs) as team:
+        job = _engine(forest)(forest, table, offset, team.size, is_staged=False)
+        return _run(job, 0, n_rounds, table.n_rows, link, team)
 
 
 def predict_stages(
-    forest: Forest, table: Table, offset: Array | None, n_jobs: int | None
+    forest: Forest, table: Table, offset: Array | None, link: Link, n_jobs: int | None
 ) -> Iterator[Array]:
-    """Yield the scores after each round. No thread outlives a step."""
-    scores = starting_scores(forest.baseline, table.n_rows, offset)
-    program = derived(forest, Program)
-    job = choose_replay(program, table)(
-        program, table, scores, count_threads(n_jobs), keeps_codes=True
-    )
-    for first in range(0, forest.n_trees, forest.n_outputs):
-        job.first_tree, job.end_tree = first, first + forest.n_outputs
-        n_nodes = forest.starts[job.end_tree] - forest.starts[first] if first else forest.starts[-1]
-        with team_for(table.n_rows * n_nodes, len(job.values)) as team:
-            team.do(job)
-        yield scores.copy()
+    """Yield the predictions after each round. No thread outlives a step."""
+    n_threads = _team(table, forest.starts[-1], n_jobs).size
+    job = _engine(forest)(forest, table, offset, n_threads, is_staged=True)
+    n_nodes = np.diff(forest.starts[:: forest.n_outputs])
+    n_nodes[0] = forest.starts[-1]  # the first step reads the table for them all
+    for first in range(forest.n_rounds):
+        with _team(table, n_nodes[first], n_threads) as team:
+            results = _run(job, first, first + 1, table.n_rows, link, team)
+        yield results
 
 
 def find_leaves(forest: Forest, table: Table, n_jobs: int | None) -> Array:
     """Return each row's leaf in each tree, of shape (n_rows, n_trees)."""
-    with team_for(table.n_rows * forest.starts[-1], n_jobs) as team:
+    with _team(table, forest.starts[-1], n_jobs) as team:
         job = LeafSearch(forest, table, team.size)
         team.do(job)
     return job.leaves
+
+
+def _team(table: Table, n_nodes: int, n_jobs: int | None) -> Team:
+    return Team.for_work(table.n_rows * (int(n_nodes) + ROW_WORK) // THREAD_WORK, n_jobs)
+
+
+def _engine(forest: Forest) -> type[TilePrediction]:
+    return Replay if forest.max_leaves <= MAX_LEAVES else Descent
+
+
+def _run(job: TilePrediction, first: int, end: int, n_rows: int, link: Link, team: Team) -> Array:
+    job.first_round, job.end_round = first, end
+    job.link, job.results = link.make_room(n_rows, len(job.baseline))
+    team.do(job)
+    return link.finish(job.results)

@@ -1,227 +1,151 @@
-"""Prediction for many rows: a tree's splits are replayed, in order of growth, over a block of rows.
+"""Sends a tile of rows through a tree at once, by replaying its splits in order of growth.
 
-Each row holds the number of its leaf in one byte, so a step moves a vector's worth of rows at once:
+A *set* of rows is a bit for each, so one instruction works on the whole tile:
 
-    leaves   0 1 0 2 1 0      step 2 divides leaf 0 where code > 4
-    codes    7 9 2 8 1 5
-    leaves   3 1 0 2 1 3
+    rows in leaf 0    1 0 1 0 0 1      step 2 divides leaf 0, and makes leaf 3
+    rows that pass    1 1 0 1 0 1
+    rows in leaf 0    0 0 1 0 0 0
+    rows in leaf 3    1 0 0 0 0 1
+
+The leaves' sets then become a leaf number for each row, by which its value is looked up.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from hgbt.data.edges import narrow
-from hgbt.data.table import TILE, Table, count_below
-from hgbt.model.program import LOWEST, MISSING, REPLAYED_STEPS, Program
+from hgbt.data.table import TILE
 from hgbt.runtime.compiler import inline, kernel, outlined
-from hgbt.runtime.structs import Job
-from hgbt.runtime.vectors import load, smaller, store, vector_of, where
-from hgbt.runtime.views import Array, aligned_empty, flat, reinterpret
+from hgbt.runtime.vectors import bits_of, load, look_up, smaller, store, vector_of, where, widen
+from hgbt.runtime.views import Array, flat, reinterpret
 
-QUARTER = TILE // 4
-
-
-class Replay(Job):
-    """Adds the trees from `first_tree` up to `end_tree` to `scores`.
-
-    With `keeps_codes`, the first run stores all rows' slots for the later ones.
-    """
-
-    program: Program
-    table: Table
-    scores: Array  # (n_outputs, n_rows)
-    first_tree: int
-    end_tree: int
-    keeps_codes: int
-    codes: Array  # (n_blocks or n_threads, n_slots, TILE)
-    n_missing: Array  # per block
-    values: Array  # per thread
-    numbers: Array  # per thread: (3, TILE)
-    leaves: Array  # per thread
-
-    def __init__(
-        self,
-        program: Program,
-        table: Table,
-        scores: Array,
-        n_threads: int,
-        keeps_codes: bool = False,
-    ) -> None:
-        self.n_tasks = -(-table.n_rows // TILE)
-        self.program, self.table, self.scores, self.keeps_codes = (
-            program,
-            table,
-            scores,
-            keeps_codes,
-        )
-        self.first_tree = self.end_tree = 0
-        n_blocks = self.n_tasks if keeps_codes else n_threads
-        self.codes = aligned_empty((n_blocks, program.n_slots, TILE), np.uint8)
-        self.n_missing = np.empty(self.n_tasks, np.int64)
-        self.values = aligned_empty((n_threads, TILE), np.float64)
-        self.numbers = aligned_empty((n_threads, 3, TILE))
-        self.leaves = aligned_empty((n_threads, TILE), np.uint8)
-
-    @kernel
-    def run(self, task: int, thread: int) -> None:
-        program, begin = self.program, task * TILE
-        n_rows = smaller(TILE, self.table.n_rows - begin)
-        slots = self.codes[task if self.keeps_codes else thread]
-        if self.first_tree == 0:
-            values, numbers = self.values[thread][:n_rows], self.numbers[thread, 0][:n_rows]
-            self.n_missing[task] = self.encode(begin, values, slots, numbers)
-        is_plain = self.n_missing[task] + len(program.categorical_columns) == 0
-        codes, leaves = reinterpret(flat(slots), np.int8), self.leaves[thread]
-        for tree in range(self.first_tree, self.end_tree):
-            first, end = program.step_starts[tree], program.step_starts[tree + 1]
-            steps = program.steps[first : smaller(end, first + REPLAYED_STEPS)]
-            replay(steps, codes, TILE, is_plain, reinterpret(leaves, np.int8))
-            scores = self.scores[tree % len(self.scores)][begin : begin + n_rows]
-            values = program.leaf_values[first + tree : end + tree + 1]
-            if end - first <= REPLAYED_STEPS:
-                add_values(values, leaves, scores)
-            else:
-                self.walk_on(
-                    program.leaf_steps[first + tree :], codes, leaves[:n_rows], self.numbers[thread]
-                )
-                add_values(values, self.numbers[thread, 0], scores)
-
-    @kernel
-    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> int:
-        program, n_missing = self.program, 0
-        for slot in range(len(program.numeric_columns)):
-            self.table.read(program.numeric_columns[slot], begin, values)
-            n_missing += program.edges.find_bins(slot, values, MISSING, entries)
-            narrow(entries, LOWEST, slots[slot])
-        for i in range(len(program.categorical_columns)):
-            self.table.read(program.categorical_columns[i], begin, values)
-            first, end = program.slot_starts[i], program.slot_starts[i + 1]
-            outcomes = program.outcomes[program.outcome_starts[i] : program.outcome_starts[i + 1]]
-            size = len(outcomes) // (end - first)
-            for row in range(len(values)):
-                value = values[row]
-                entries[row] = int(where(value == value, smaller(value, size - 2.0), size - 1.0))
-            for slot in range(first, end):
-                codes, table = slots[slot], outcomes[(slot - first) * size :]
-                for row in range(len(values)):
-                    codes[row] = table[entries[row]]
-        return n_missing
-
-    @kernel
-    def walk_on(self, leaf_steps: Array, codes: Array, replayed: Array, scratch: Array) -> None:
-        """Take rows through the steps of a large tree that were not replayed, a level at a time."""
-        steps, next_steps = self.program.steps, flat(self.program.next_steps)
-        leaves, rows, at_steps, n_walking = scratch[0], scratch[1], scratch[2], 0
-        for row in range(len(replayed)):
-            step = leaf_steps[replayed[row]]
-            leaves[row], rows[n_walking], at_steps[n_walking] = replayed[row], row, step
-            n_walking += step >= 0
-        while n_walking:
-            for i in range(n_walking):
-                step = steps[at_steps[i]]
-                code = np.int8((codes[step.slot * TILE + rows[i]] & step.mask) + step.shift)
-                leaves[rows[i]] = ~next_steps[2 * at_steps[i] + (code > step.limit)]
-            n_before, n_walking = n_walking, 0
-            for i in range(
-                n_before
-            ):  # a loop of its own, or each row would wait for the one before
-                row = rows[i]
-                rows[n_walking], at_steps[n_walking] = row, ~leaves[row]
-                n_walking += leaves[row] < 0
+WORD = 64  # rows
+SET = TILE // WORD  # words. A set is known by where it begins in a flat array of them.
+NO_ROWS = 0  # every such array begins with the empty set
+FEW_LEAVES, BYTE_LEAVES, MAX_LEAVES = 32, 256, 2**14  # past the last, it is quicker to walk
+# A step sends right the rows of `leaf` that are in the set `above`, or in both the set before that
+# and the set `fine`.
+STEP = np.dtype([("above", np.uint32), ("fine", np.uint32), ("leaf", np.uint32)])
 
 
-class SparseReplay(Replay):
-    """Encodes a canonical CSR matrix entry by entry, where `Replay` reads every column."""
-
-    row_starts: Array
-    columns: Array
-    data: Array
-
-    def __init__(
-        self,
-        program: Program,
-        table: Table,
-        scores: Array,
-        n_threads: int,
-        keeps_codes: bool = False,
-    ) -> None:
-        matrix = table.matrix
-        super().__init__(program, Table.of_nothing(table.n_rows, 1), scores, n_threads, keeps_codes)
-        self.row_starts = np.ascontiguousarray(matrix.indptr, np.int64)
-        self.columns = np.ascontiguousarray(matrix.indices, np.int32)
-        self.data = np.ascontiguousarray(
-            matrix.data, np.float32 if matrix.dtype == np.float32 else np.float64
-        )
-
-    @kernel
-    def encode(self, begin: int, values: Array, slots: Array, entries: Array) -> int:
-        program, starts, columns, n_missing = self.program, self.row_starts[begin:], self.columns, 0
-        first_slots, codes = program.first_slots, reinterpret(flat(slots), np.int8)
-        for slot in range(len(slots)):
-            store(codes, slot * TILE, load(codes, 0, TILE) & 0 | program.zero_codes[slot])
-        for row in range(len(values)):
-            for entry in range(starts[row], starts[row + 1]):
-                column = smaller(columns[entry], len(first_slots) - 2)
-                for slot in range(first_slots[column], first_slots[column + 1]):
-                    value = self.data[entry]
-                    found = count_below(
-                        program.edges.edges_of(slot)[: program.edges.counts[slot]], value
-                    )
-                    codes[slot * TILE + row] = where(value == value, found, MISSING) + LOWEST
-                    n_missing += value != value
-        return n_missing
-
-
-def choose_replay(program: Program, table: Table) -> type[Replay]:
-    matrix = table.matrix
-    if matrix is None or matrix.format != "csr" or table.owners or len(program.categorical_columns):
-        return Replay
-    fresh = csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)  # no stale flags
-    return SparseReplay if fresh.has_canonical_format else Replay
-
-
-@outlined
-def replay(steps: Array, codes: Array, stride: int, is_plain: bool, leaves: Array) -> None:
-    """Find the leaves of TILE rows, whose codes for a slot begin at `slot * stride`."""
-    if is_plain:  # a constant compiles to a loop with no test in it
-        _replay_in_registers(steps, codes, stride, True, leaves)
-    else:
-        _replay_in_registers(steps, codes, stride, False, leaves)
+def leaf_room(n_leaves: int) -> int:
+    """Return the words for a tree's sets, which are read eight at a time."""
+    return SET * (n_leaves + 7)
 
 
 @inline
-def _replay_in_registers(
-    steps: Array, codes: Array, stride: int, is_plain: bool, leaves: Array
-) -> None:
-    a = b = c = d = load(leaves, 0, QUARTER) & 0
+def place_of(row: int) -> int:
+    """Return where a row's leaf is written. It is not worth putting them back in order."""
+    return 32 * (row & 7) + (row >> 3)
+
+
+@inline
+def mark_above(codes: Array, mask: int, shift: int, limit: int, rows: Array) -> None:
+    """Make the set of rows whose `(code & mask) + shift > limit`, in signed bytes."""
+    for word in range(SET):
+        rows[word] = bits_of((load(codes, word * WORD, WORD) & mask) + shift > limit)
+
+
+@outlined
+def divide_rows(steps: Array, sets: Array, leaf_sets: Array) -> None:
+    """Share out a tile's rows. Step k makes leaf k + 1 of those that it sends right."""
+    store(leaf_sets, 0, vector_of(-1, -1, -1, -1))
     for k in range(len(steps)):
-        step = steps[k]
-        slot = codes[step.slot * stride :]
-        a = _move(a, step, load(slot, 0, QUARTER), is_plain)
-        b = _move(b, step, load(slot, QUARTER, QUARTER), is_plain)
-        c = _move(c, step, load(slot, 2 * QUARTER, QUARTER), is_plain)
-        d = _move(d, step, load(slot, 3 * QUARTER, QUARTER), is_plain)
-    store(leaves, 0, a)
-    store(leaves, QUARTER, b)
-    store(leaves, 2 * QUARTER, c)
-    store(leaves, 3 * QUARTER, d)
-
-
-@inline
-def _move(leaves: Any, step: Any, codes: Any, is_plain: bool) -> Any:
-    goes_right = (
-        codes > step.plain_limit if is_plain else (codes & step.mask) + step.shift > step.limit
-    )
-    return where((leaves == step.leaf) & goes_right, step.new_leaf, leaves)
+        above, fine, leaf = steps[k].above, steps[k].fine, steps[k].leaf
+        passing = load(sets, above, SET) | load(sets, above - SET, SET) & load(sets, fine, SET)
+        rows = load(leaf_sets, leaf, SET)
+        store(leaf_sets, leaf, rows ^ rows & passing)
+        store(leaf_sets, SET * (k + 1), rows & passing)
 
 
 @outlined
-def add_values(values: Array, leaves: Array, scores: Array) -> None:
-    whole = len(scores) & ~3
-    for i in range(0, whole, 4):
-        a, b, c, d = leaves[i], leaves[i + 1], leaves[i + 2], leaves[i + 3]
-        store(scores, i, load(scores, i, 4) + vector_of(values[a], values[b], values[c], values[d]))
-    for i in range(whole, len(scores)):
-        scores[i] += values[leaves[i]]
+def number_leaves(leaf_sets: Array, n_leaves: int, leaves: Array) -> None:
+    """Write the low byte of each row's leaf to its place."""
+    # The rows whose leaf has bit 0, bit 1, and so on.
+    a = b = c = d = e = f = g = h = nothing = vector_of(0, 0, 0, 0)
+    for leaf in range(n_leaves, n_leaves + 7 & -8):
+        store(leaf_sets, SET * leaf, nothing)
+    for first in range(0, n_leaves, 8):
+        zero, one, two, three = _load_four(leaf_sets, first)
+        four, five, six, seven = _load_four(leaf_sets, first + 4)
+        upper = (four | five) | (six | seven)
+        a, b, c = a | one | three | five | seven, b | two | three | six | seven, c | upper
+        eight = (zero | one) | (two | three) | upper
+        d, e = d | eight if first & 8 else d, e | eight if first & 16 else e
+        if first >= 32:
+            f, g = f | eight if first & 32 else f, g | eight if first & 64 else g
+            h = h | eight if first & 128 else h
+    # Transpose each eight by eight bits, so that a row's bits come together in a byte.
+    a, b, c, d = _transpose_four(a, b, c, d)
+    e, f, g, h = _transpose_four(e, f, g, h)
+    halves, words = ((a, e), (b, f), (c, g), (d, h)), reinterpret(leaves, np.int64)
+    for i in range(4):
+        low, high = _swap(halves[i][0], halves[i][1], 4, 0x0F0F0F0F0F0F0F0F)
+        store(words, SET * i, low)
+        store(words, SET * (i + 4), high)
+
+
+@inline
+def _load_four(sets: Array, first: int) -> Any:
+    own = sets[SET * first :]
+    return load(own, 0, SET), load(own, SET, SET), load(own, 2 * SET, SET), load(own, 3 * SET, SET)
+
+
+@inline
+def _transpose_four(a: Any, b: Any, c: Any, d: Any) -> Any:
+    a, b = _swap(a, b, 1, 0x5555555555555555)
+    c, d = _swap(c, d, 1, 0x5555555555555555)
+    a, c = _swap(a, c, 2, 0x3333333333333333)
+    b, d = _swap(b, d, 2, 0x3333333333333333)
+    return a, b, c, d
+
+
+@inline
+def _swap(low: Any, high: Any, distance: int, mask: int) -> Any:
+    """Exchange the bits of `high` that are in the mask for those of `low` that are not."""
+    change = (low >> distance ^ high) & mask
+    return low ^ change << distance, high ^ change
+
+
+@outlined
+def add_values(values: Array, starts: Array, leaves: Array, scores: Array) -> None:
+    """Add small trees, in order, to scores by place. Tree t's values begin at `starts[t]`."""
+    words = reinterpret(flat(leaves), np.int64)
+    for eight in range(TILE // 8):
+        sums = scores[8 * eight :]
+        a, b, c, d = sums[0], sums[1], sums[2], sums[3]
+        e, f, g, h = sums[4], sums[5], sums[6], sums[7]
+        for tree in range(len(starts)):
+            own, word = values[starts[tree] :], words[TILE // 8 * tree + eight]
+            a, b = a + own[word & 255], b + own[word >> 8 & 255]
+            c, d = c + own[word >> 16 & 255], d + own[word >> 24 & 255]
+            e, f = e + own[word >> 32 & 255], f + own[word >> 40 & 255]
+            g, h = g + own[word >> 48 & 255], h + own[word >> 56 & 255]
+        sums[0], sums[1], sums[2], sums[3] = a, b, c, d
+        sums[4], sums[5], sums[6], sums[7] = e, f, g, h
+
+
+@outlined
+def add_few_values(values: Array, starts: Array, leaves: Array, scores: Array) -> None:
+    """Do as `add_values`, for trees whose values fit in registers."""
+    for tree in range(len(starts)):
+        low, high = load(values, starts[tree], 16), load(values, starts[tree] + 16, 16)
+        for place in range(0, TILE, 8):
+            eight = widen(load(leaves[tree], place, 8))
+            found = where(eight > 15, look_up(high, eight), look_up(low, eight))
+            store(scores, place, load(scores, place, 8) + found)
+
+
+@kernel
+def add_large_tree(values: Array, leaf_sets: Array, leaves: Array, scores: Array) -> None:
+    """Add a tree whose leaves take two bytes to number, and spoil its sets."""
+    low, high, n_runs = leaves[0], leaves[1], (len(values) + BYTE_LEAVES - 1) // BYTE_LEAVES
+    number_leaves(leaf_sets, len(values), low)
+    for run in range(n_runs):
+        rows = vector_of(0, 0, 0, 0)
+        for leaf in range(run * BYTE_LEAVES, smaller((run + 1) * BYTE_LEAVES, len(values))):
+            rows = rows | load(leaf_sets, SET * leaf, SET)
+        store(leaf_sets, SET * run, rows)
+    number_leaves(leaf_sets, n_runs, high)
+    for place in range(TILE):
+        scores[place] += values[BYTE_LEAVES * high[place] + low[place]]

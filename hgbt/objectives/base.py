@@ -41,6 +41,13 @@ class Labels:
         terms = values if self.weights is None else values * self.weights
         return exact_sum(terms, self.cluster) / self.total_weight
 
+    def starting_scores(self, baseline: Array) -> Array:
+        """Return the scores before any tree, of shape (n_outputs, n_rows)."""
+        scores = baseline.repeat(self.n_rows).reshape(len(baseline), self.n_rows)
+        if self.offset is not None:
+            scores += self.offset
+        return scores
+
     def take(self, rows: Array) -> "Labels":
         arrays = {name: getattr(self, name) for name in ("y", "weights", "offset", "queries")}
         taken = {

@@ -12,15 +12,27 @@ from hgbt.runtime.primitives import F64, I8, I32, Emission, call_symbol, primiti
 from hgbt.runtime.views import CHECKED, View, locate, parts, widened
 
 
+def _prefetch(builder: Any, place: Any, nearness: int) -> None:
+    call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(nearness), I32(1))
+
+
 @primitive
 def prefetch(view: View, index: Any) -> Emission:
     """Start to load an item of a flat view. The index may lie outside it."""
 
     def emit(context: Any, builder: Any, array: Any, at: Any) -> None:
-        place = builder.bitcast(builder.gep(parts(builder, array)[0], [at]), I8.as_pointer())
-        call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
+        place = builder.gep(parts(builder, array)[0], [at])
+        _prefetch(builder, builder.bitcast(place, I8.as_pointer()), 3)
 
     return types.none, emit
+
+
+@primitive
+def prefetch_at(address: Any) -> Emission:
+    """Start to load from any address, valid or not, into the second level of cache."""
+    return types.none, lambda context, builder, at: _prefetch(
+        builder, builder.inttoptr(at, I8.as_pointer()), 2
+    )
 
 
 @primitive

@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from hgbt.runtime.primitives import I32, I64, Emission, call_symbol, extend, primitive
-from hgbt.runtime.views import View, locate
+from hgbt.runtime.primitives import I8, I32, I64, Emission, call_symbol, extend, primitive
+from hgbt.runtime.views import View, indices_of, locate
 
 
 class Vector(types.Type):
@@ -25,8 +25,8 @@ class Vector(types.Type):
 def _machine_type(kind: Any) -> Any:
     if isinstance(kind, Vector):
         return ir.VectorType(_machine_type(kind.dtype), kind.lanes)
-    if kind == types.float64:
-        return ir.DoubleType()
+    if isinstance(kind, types.Float):
+        return ir.DoubleType() if kind == types.float64 else ir.FloatType()
     return ir.IntType(1 if kind == types.boolean else kind.bitwidth)
 
 
@@ -90,6 +90,7 @@ _define_operator(["mul"], "mul", "fmul")
 _define_operator(["truediv"], None, "fdiv")
 _define_operator(["and_", "iand"], "and_", None)
 _define_operator(["or_"], "or_", None)
+_define_operator(["xor"], "xor", None)
 _define_operator(["rshift"], "lshr", None)
 _define_operator(["lshift"], "shl", None)
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
@@ -109,7 +110,9 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
     kind = Vector(view.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, array: Any, at: Any, _: Any) -> Any:
-        place = locate(context, builder, array, [at], I64(kind.lanes))
+        place = locate(
+            context, builder, array, indices_of(context, builder, index, at), I64(kind.lanes)
+        )
         return builder.load(builder.bitcast(place, _machine_type(kind).as_pointer()), align=1)
 
     return kind, emit
@@ -118,10 +121,37 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
 @primitive
 def store(view: View, index: Any, vector: Vector) -> Emission:
     def emit(context: Any, builder: Any, array: Any, at: Any, value: Any) -> None:
-        place = locate(context, builder, array, [at], I64(vector.lanes))
+        place = locate(
+            context, builder, array, indices_of(context, builder, index, at), I64(vector.lanes)
+        )
         builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=1)
 
     return (types.none, emit) if view.dtype == vector.dtype else None
+
+
+@primitive
+def peek_eight(address: Any, stride: Any, number: Any) -> Emission:
+    """Read numbers of the given type, `stride` bytes apart, as float64."""
+    given, kind = Vector(number.instance_type, 8), Vector(types.float64, 8)
+
+    def emit(context: Any, builder: Any, at: Any, step: Any, _: Any) -> Any:
+        first, vector = builder.inttoptr(at, I8.as_pointer()), _machine_type(given)(None)
+        for lane in range(8):
+            place = builder.gep(first, [builder.mul(step, I64(lane))])
+            item = builder.load(builder.bitcast(place, vector.type.element.as_pointer()), align=1)
+            vector = builder.insert_element(vector, item, I32(lane))
+        if isinstance(given.dtype, types.Float):
+            return builder.fpext(vector, _machine_type(kind))
+        convert = builder.sitofp if given.dtype.signed else builder.uitofp
+        return convert(vector, _machine_type(kind))
+
+    return kind, emit
+
+
+@primitive
+def widen(unsigned: Vector) -> Emission:
+    kind = Vector(types.int64, unsigned.lanes)
+    return kind, lambda context, builder, value: builder.zext(value, _machine_type(kind))
 
 
 @primitive
@@ -148,13 +178,18 @@ def shuffle(first: Vector, second: Vector, *lanes: Any) -> Emission:
     return kind, lambda context, builder, a, b, *_: _pick(builder, a, b, numbers)
 
 
-def _has_avx2(context: Any) -> bool:
-    return "+avx2" in context.codegen().magic_tuple()[2]
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
-@primitive
-def can_permute() -> Emission:
-    return types.boolean, lambda context, builder: ir.IntType(1)(_has_avx2(context))
+def _feature_test(feature: str) -> Callable[..., Any]:
+    def rule() -> Emission:
+        return types.boolean, lambda context, builder: ir.IntType(1)(_has(context, feature))
+
+    return primitive(rule)
+
+
+can_permute, can_look_up = _feature_test("avx2"), _feature_test("avx512f")
 
 
 @primitive
@@ -162,11 +197,25 @@ def permute(vector: Vector, lanes: Vector) -> Emission:
     """Pick from eight 32-bit lanes by a vector of their numbers. Call it only if `can_permute`."""
 
     def emit(context: Any, builder: Any, items: Any, numbers: Any) -> Any:
-        if not _has_avx2(context):
+        if not _has(context, "avx2"):
             return items
         return call_symbol(builder, "llvm.x86.avx2.permd", items.type, items, numbers)
 
     return vector, emit
+
+
+@primitive
+def look_up(table: Vector, lanes: Vector) -> Emission:
+    """Pick from 16 floats by the low bits of eight integers. Call it only if `can_look_up`."""
+
+    def emit(context: Any, builder: Any, items: Any, numbers: Any) -> Any:
+        low, high = (_pick(builder, items, items, range(first, first + 8)) for first in (0, 8))
+        if not _has(context, "avx512f"):
+            return low
+        name = "llvm.x86.avx512.vpermi2var.pd.512"
+        return call_symbol(builder, name, low.type, low, numbers, high)
+
+    return Vector(types.float64, 8), emit
 
 
 @primitive
@@ -216,10 +265,16 @@ def _bit_cast(number: Any) -> Callable[..., Any]:
 as_float, as_bits = _bit_cast(types.float64), _bit_cast(types.int64)
 
 
+def _to_bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+@primitive
+def bits_of(mask: Vector) -> Emission:
+    """Return an integer with a bit for each of up to 64 lanes."""
+    return types.int64, lambda context, builder, value: _to_bits(builder, value)
+
+
 @primitive
 def count_true(mask: Vector) -> Emission:
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        bits = builder.zext(builder.bitcast(value, ir.IntType(mask.lanes)), I64)
-        return call_symbol(builder, "llvm.ctpop.i64", I64, bits)
-
-    return types.int64, emit
+    return types.int64, lambda context, builder, value: builder.ctpop(_to_bits(builder, value))

@@ -103,7 +103,7 @@ def _check_bounds(context: Any, builder: Any, start: Any, run: Any, size: Any) -
         context.call_conv.return_user_exc(builder, IndexError, ())
 
 
-def _indices(context: Any, builder: Any, kind: Any, index: Any) -> list:
+def indices_of(context: Any, builder: Any, kind: Any, index: Any) -> list:
     if not isinstance(kind, types.BaseTuple):
         return [context.cast(builder, index, kind, types.int64)]
     values = cgutils.unpack_tuple(builder, index)
@@ -124,7 +124,7 @@ def _get(view: View, index: Any) -> Emission:
     result = widened(view.dtype) if depth == view.ndim else View(view.dtype, view.ndim - depth)
 
     def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
-        place = locate(context, builder, array, _indices(context, builder, index, at))
+        place = locate(context, builder, array, indices_of(context, builder, index, at))
         if isinstance(result, View):
             return make_view(context, builder, result, place, parts(builder, array)[1][depth:])
         return context.cast(
@@ -149,7 +149,7 @@ def _slice(view: View) -> Emission:
 @extend(operator.setitem, View, types.Any, types.Any)
 def _set(view: View, index: Any, item: Any) -> Emission:
     def emit(context: Any, builder: Any, array: Any, at: Any, value: Any) -> None:
-        place = locate(context, builder, array, _indices(context, builder, index, at))
+        place = locate(context, builder, array, indices_of(context, builder, index, at))
         context.pack_value(
             builder, view.dtype, context.cast(builder, value, item, view.dtype), place
         )

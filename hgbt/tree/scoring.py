@@ -4,16 +4,26 @@ import numpy as np
 
 from hgbt.data.binned import BYTES
 from hgbt.data.table import TILE
-from hgbt.model.program import STEP
-from hgbt.model.replay import add_values, replay
+from hgbt.model.replay import (
+    NO_ROWS,
+    SET,
+    STEP,
+    divide_rows,
+    leaf_room,
+    mark_above,
+    number_leaves,
+    place_of,
+)
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.intrinsics import fetch_add
 from hgbt.runtime.structs import Job
-from hgbt.runtime.views import Array, flat, reinterpret
+from hgbt.runtime.vectors import smaller
+from hgbt.runtime.views import Array, aligned_empty, reinterpret
 from hgbt.tree.partition import Partition
 from hgbt.tree.records import NONE
 
 MAX_REPLAYED = 127  # splits, beyond which a partition is quicker
+BYTE_TEST = np.dtype([("column", np.int32), ("shift", np.int8), ("limit", np.int8)], align=True)
 
 
 class Scoring(Job):
@@ -58,7 +68,10 @@ class Routing(Scoring):
     Where each split is a test on a byte, they are replayed as in prediction.
     """
 
-    steps: Array  # per thread, as are the rest
+    tests: Array  # per thread, as are the rest
+    steps: Array
+    sets: Array
+    leaf_sets: Array
     leaf_nodes: Array
     leaf_values: Array
     leaf_weights: Array
@@ -68,10 +81,15 @@ class Routing(Scoring):
         self, partition: Partition, scores: Array, weights: Array | None, state: Array
     ) -> None:
         super().__init__(partition, scores, weights, state)
-        shape = len(partition.sides), MAX_REPLAYED + 1
-        self.steps, self.leaf_values = np.zeros(shape, STEP), np.zeros(shape)
+        shape = n_threads, n_leaves = len(partition.sides), MAX_REPLAYED + 1
+        self.tests, self.steps = np.zeros(shape, BYTE_TEST), np.full(shape, NO_ROWS, STEP)
+        self.steps["above"] = SET * (1 + np.arange(n_leaves))
+        self.sets = aligned_empty((n_threads, SET * (1 + n_leaves)))
+        self.sets[:] = 0
+        self.leaf_sets = aligned_empty((n_threads, leaf_room(n_leaves)))
         self.leaf_nodes, self.leaf_weights = np.zeros((2, *shape), np.int64)
-        self.leaves = np.zeros((len(partition.sides), TILE), np.uint8)
+        self.leaf_values = np.zeros(shape)
+        self.leaves = aligned_empty((n_threads, TILE), np.uint8)
 
     @kernel
     def run(self, task: int, thread: int) -> None:
@@ -79,7 +97,7 @@ class Routing(Scoring):
         begin, end = partition.bounds[shard], partition.bounds[shard + 1]
         nodes = partition.trees.nodes[output][: partition.trees.n_nodes[output]]
         is_small = 0 < len(nodes) // 2 <= MAX_REPLAYED
-        if is_small and end >= TILE and self.write_steps(nodes, output, thread):
+        if is_small and end >= TILE and self.write_tests(nodes, output, thread):
             self.replay_rows(nodes, output, begin, end, thread)
             return
         partition.restart(shard)
@@ -89,52 +107,51 @@ class Routing(Scoring):
         self.add_leaves(shard, output)
 
     @kernel
-    def write_steps(self, nodes: Array, output: int, thread: int) -> bool:
-        """Tell whether each split sends a range of bytes right, and write the steps if so."""
+    def write_tests(self, nodes: Array, output: int, thread: int) -> bool:
+        """Tell whether each split sends a range of bytes right, and write the tests if so."""
         leaf_nodes = self.leaf_nodes[thread]
         leaf_nodes[0] = 0
         for k in range(len(nodes) // 2):
             parent, leaf = nodes[2 * k + 1].parent, 0
-            split, step = self.partition.trees.splits[output, parent], self.steps[thread, k]
+            split, test = self.partition.trees.splits[output, parent], self.tests[thread, k]
             feature = self.partition.binned.features[split.feature]
             if feature.store != BYTES or split.last_bin < max(0, feature.default_bin):
                 return False
             while leaf_nodes[leaf] != parent:
                 leaf += 1
             leaf_nodes[leaf], leaf_nodes[k + 1] = 2 * k + 1, 2 * k + 2
-            step.slot, step.mask, step.leaf, step.new_leaf = feature.place, -1, leaf, k + 1
+            self.steps[thread, k].leaf = SET * leaf
             # Shift the last code that goes right to the top, so that those past it wrap round.
-            last = (
-                feature.first_code
-                + feature.n_bins
-                - (split.missing_left or not feature.has_missing)
-            )
-            step.shift, step.limit = 127 - last, 127 - last + feature.first_code + split.last_bin
+            n_bins = feature.n_bins - (split.missing_left or not feature.has_missing)
+            test.column, test.shift = feature.place, 127 - feature.first_code - n_bins
+            test.limit = 127 - n_bins + split.last_bin
         return True
 
     @kernel
     def replay_rows(self, nodes: Array, output: int, begin: int, end: int, thread: int) -> None:
-        binned, weights, n_leaves = self.partition.binned, self.weights, len(nodes) // 2 + 1
-        codes, steps = reinterpret(flat(binned.bytes), np.int8), self.steps[thread][: n_leaves - 1]
-        leaf_nodes, values, totals = (
-            self.leaf_nodes[thread],
-            self.leaf_values[thread],
-            self.leaf_weights[thread],
-        )
-        for leaf in range(n_leaves):
+        leaf_nodes, values = self.leaf_nodes[thread], self.leaf_values[thread]
+        totals = self.leaf_weights[thread][: len(nodes) // 2 + 1]
+        for leaf in range(len(totals)):
             values[leaf], totals[leaf] = nodes[leaf_nodes[leaf]].value, 0
         for first in range(begin, end, TILE):
-            n_repeated = max(0, first + TILE - end)  # the last tile overlaps the one before
-            replay(
-                steps,
-                codes[first - n_repeated :],
-                binned.n_rows,
-                False,
-                reinterpret(self.leaves[thread], np.int8),
-            )
-            leaves = self.leaves[thread][n_repeated:]
-            add_values(values, leaves, self.scores[output][first : first + len(leaves)])
-            for i in range(len(leaves) if self.weighs_leaves else 0):
-                totals[leaves[i]] += weights[first + i] if len(weights) else 1
-        for leaf in range(n_leaves):
+            start = smaller(first, end - TILE)  # the last tile overlaps the one before
+            leaves, scores = self.find_leaves(start, len(totals), thread), self.scores[output]
+            for row in range(first, start + TILE):
+                scores[row] += values[leaves[place_of(row - start)]]
+            for row in range(first, start + TILE if self.weighs_leaves else 0):
+                totals[leaves[place_of(row - start)]] += (
+                    self.weights[row] if len(self.weights) else 1
+                )
+        for leaf in range(len(totals)):
             fetch_add(self.partition.trees.weights[output], leaf_nodes[leaf], totals[leaf])
+
+    @kernel
+    def find_leaves(self, start: int, n_leaves: int, thread: int) -> Array:
+        sets, leaf_sets = self.sets[thread], self.leaf_sets[thread]
+        for k in range(n_leaves - 1):
+            test = self.tests[thread, k]
+            codes = reinterpret(self.partition.binned.bytes[test.column][start:], np.int8)
+            mark_above(codes, -1, test.shift, test.limit, sets[SET * (1 + k) :])
+        divide_rows(self.steps[thread][: n_leaves - 1], sets, leaf_sets)
+        number_leaves(leaf_sets, n_leaves, self.leaves[thread])
+        return self.leaves[thread]

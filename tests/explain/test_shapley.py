@@ -13,6 +13,7 @@ from hgbt.explain import quadrature, shapley
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import expected_scores, shap_values
 from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.link import RAW
 from hgbt.model.prediction import predict
 
 pytestmark = pytest.mark.kernels
@@ -145,7 +146,7 @@ def test_deep_trees_add_up(depth, n_columns):
     X = rng.integers(N_LEVELS, size=(100, n_columns)).astype(float)
     X[:50, 1:][rng.random((50, n_columns - 1)) < 0.05] = -2  # the others go all the way down
     X[:, 0] = N_LEVELS - 1
-    scores = predict(forest, Table.of_array(X), None, 1, 1)[0]
+    scores = predict(forest, Table.of_array(X), None, 1, RAW, 1)
     assert forest.nodes.value[-1] in scores
     assert_allclose(explain(forest, X).sum(axis=(1, 2)) + expected_scores(forest), scores, 1e-8)
 

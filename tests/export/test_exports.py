@@ -19,7 +19,8 @@ from sklearn.pipeline import make_pipeline
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.export import encode, lightgbm_text, to_lightgbm, to_onnx
 from hgbt.model.forest import LEAF, Forest, Nodes
-from hgbt.model.prediction import predict
+from hgbt.model.link import RAW
+from hgbt.model.prediction import predict_rows
 from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
 X = np.random.default_rng(0).normal(size=(300, 3))
@@ -81,7 +82,7 @@ def test_lightgbm_s_raw_scores_are_the_same_bits(kind):
     model = fitted(kind)
     rows = hard_rows(model)
     found = booster(model, raw_score=True).predict(encode(model, rows), num_threads=1)
-    assert_array_equal(found, model._predict_scores(rows, None, None).T.squeeze())
+    assert_array_equal(found, model._predict(rows, None, None, is_raw=True))
 
 
 @pytest.mark.parametrize("kind", EXPORTED)
@@ -137,7 +138,7 @@ def test_random_forests_agree_on_every_level(n_levels, exported):
     rows = np.array([(value, code) for value in values for code in [*range(n_levels), np.nan]])
     model = HistGBRegressor(max_iter=1, categorical_features=[1]).fit(rows, np.zeros(len(rows)))
     model._forest = random_forest(np.random.default_rng(n_levels), 60, n_levels)
-    assert_close(exported(model, rows), predict(model._forest, rows, None, 60, 1)[0])
+    assert_close(exported(model, rows), predict_rows(model._forest, rows, None, 60, RAW))
 
 
 @BOTH

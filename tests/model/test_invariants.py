@@ -46,10 +46,10 @@ def is_refused_or_sound(*edit):
         assert str(error).startswith("Cannot load")
         return True
     try:
-        many = model._predict_scores(ROWS, None, None)
+        many = model._predict(ROWS, None, None, is_raw=True)
     except ValueError:  # the rows no longer fit its columns
         return False
-    np.testing.assert_array_equal(model._predict_scores(ROWS[:8], None, None), many[:, :8])
+    np.testing.assert_array_equal(model._predict(ROWS[:8], None, None, is_raw=True), many[:8])
     return False
 
 
