@@ -60,7 +60,8 @@ class Column:
         codes, distinct = (
             factorize(self.values) if self.distinct is None else (self.values, self.distinct)
         )
-        return codes, [value if type(value) is str else to_level(value) for value in distinct]
+        is_plain = {str, int}.issuperset(map(type, distinct))
+        return codes, distinct if is_plain else list(map(to_level, distinct))
 
     def is_empty(self) -> bool:
         if self.distinct is None:
@@ -133,6 +134,8 @@ def to_number(value: Any) -> float:
 
 def to_level(value: Any) -> Level | None:
     """Reduce a value to a string or a number, so that it matches however it is held."""
+    if type(value) is str:
+        return value
     if is_missing(value):
         return None
     if isinstance(value, numbers.Integral | np.bool_) and kind_of(value) == "number":
@@ -149,7 +152,7 @@ def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collectio
         value = encoded[index]
         if not (type(value) is str or type(value) in NUMBER_TYPES or _is_null(value)):
             return None
-        level = value if type(value) is str else to_level(value)
+        level = to_level(value)
         encoded[index] = code = known.get(level)
         is_unseen = code is None and level is not None
         if is_unseen and isinstance(level, str) != isinstance(next(iter(known), level), str):

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import compress
+from itertools import compress, count
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import (
+    get_pandas,
     get_polars,
     get_pyarrow,
     is_into_series,
@@ -18,10 +19,11 @@ from narwhals.dependencies import (
 from scipy.sparse import csc_array
 
 from hgbt.data.columns import EXACT_INTEGERS, Column
+from hgbt.data.table import readable_type
 from hgbt.runtime.views import Array
 
-COPIED_ROWS = 8192  # up to which copying a pandas column is quicker than asking for it
-COPIED_CELLS = 2**22
+FEW_COLUMNS = 12
+COPIED_COLUMN, COPIED_FRAME = 2**16, 2**25  # bytes
 WORD_TYPES = nw.String, nw.Categorical, nw.Enum
 
 
@@ -39,7 +41,7 @@ class Frame:
         raise NotImplementedError
 
     def plain_columns(self) -> Mapping[int, Array] | Array:
-        """Return columns of numbers by position, or as one array with anything in the others."""
+        """Return columns of numbers by position, or as one array if they are all."""
         raise NotImplementedError
 
     def sparse_columns(self) -> csc_array | None:
@@ -75,6 +77,8 @@ class Frame:
 
 
 class PandasFrame(Frame):
+    """Asking pandas for a column is slow, so a frame of many short ones is copied instead."""
+
     @cached_property
     def dtypes(self) -> list:
         return self.native.dtypes.tolist()
@@ -84,44 +88,58 @@ class PandasFrame(Frame):
         return [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in self.dtypes]
 
     @cached_property
-    def is_sparse(self) -> list[bool]:
-        return [
-            isinstance(fill := getattr(dtype, "fill_value", None), int | float | np.number)
-            and fill == 0
-            and dtype.kind in "biuf"
-            for dtype in self.dtypes
-        ]
+    def is_plain(self) -> list[bool]:
+        pairs = zip(self.is_dense, self.dtypes, strict=True)
+        return [is_dense or _is_sparse(dtype) for is_dense, dtype in pairs]
 
     @cached_property
-    def is_plain(self) -> list[bool]:
-        return np.logical_or(self.is_dense, self.is_sparse).tolist()
+    def series(self) -> list:
+        return [series for _, series in self.native.items()]
+
+    @cached_property
+    def copied_type(self) -> np.dtype | None:
+        """Return the type to copy the dense columns as, or None if it is better to ask for each."""
+        dense = list(compress(self.dtypes, self.is_dense))
+        if len(dense) <= FEW_COLUMNS or self.is_plain != self.is_dense:
+            return None
+        dtype = readable_type(np.result_type(*set(dense)))
+        size = len(self.native) * dtype.itemsize
+        return dtype if size <= min(COPIED_COLUMN, COPIED_FRAME // len(dense)) else None
 
     def plain_columns(self) -> Mapping[int, Array] | Array:
-        if all(self.is_dense) and self._is_one_block():
-            return self.native.to_numpy()
-        if len(self.native) > COPIED_ROWS or self.native.size > COPIED_CELLS or any(self.is_sparse):
-            columns = enumerate(self.native.items())
-            return {index: series.values for index, (_, series) in columns if self.is_dense[index]}
-        if all(self.is_dense):
-            return self.native.to_numpy(np.float64)
-        numbers = np.full(self.native.shape, np.nan, order="F")
-        numbers[:, self.is_dense] = self.native.iloc[:, self.is_dense].to_numpy(np.float64)
-        return numbers
+        is_dense, dtype = self.is_dense, self.copied_type
+        if all(is_dense) and (dtype is not None or self._is_one_block()):
+            return self.native.to_numpy(dtype)
+        if dtype is None:
+            arrays = [series.values for series in compress(self.series, is_dense)]
+        else:
+            arrays = self.native.iloc[:, is_dense].to_numpy(dtype).T
+        return dict(zip(compress(count(), is_dense), arrays, strict=True))
 
     def _is_one_block(self) -> bool:
         """Tell whether `to_numpy` gives a view, by trying it on one row."""
+        if len(set(self.dtypes)) > 1:
+            return False
         first = self.native.iloc[:1]
         return np.may_share_memory(first.to_numpy(), first.to_numpy())
 
     def sparse_columns(self) -> csc_array | None:
-        if not any(self.is_sparse):
+        if self.is_plain == self.is_dense:
             return None
-        arrays = [series.array for _, series in compress(self.native.items(), self.is_sparse)]
+        is_sparse = np.not_equal(self.is_plain, self.is_dense)
+        arrays = [series.array for series in compress(self.series, is_sparse)]
         counts = np.zeros(len(self.names), np.int64)
-        counts[self.is_sparse] = [array.npoints for array in arrays]
+        counts[is_sparse] = [array.npoints for array in arrays]
         values = np.concatenate([array.sp_values for array in arrays], dtype=np.float64)
         rows = np.concatenate([array.sp_index.indices for array in arrays])
         return csc_array((values, rows, np.append(0, counts.cumsum())), self.native.shape)
+
+    def column(self, index: int) -> Column:
+        pd = get_pandas()
+        if not isinstance(self.dtypes[index], pd.CategoricalDtype | pd.StringDtype):
+            return super().column(index)
+        series = self.series[index] if self.copied_type is None else self.native.iloc[:, index]
+        return Column("level", *self.factorize(series))
 
     def cells(self, are_numbers: bool) -> Array | list:
         if are_numbers:
@@ -132,13 +150,22 @@ class PandasFrame(Frame):
     def factorize(self, series: Any) -> tuple[Array, list]:
         array = series.array
         is_coded = hasattr(array, "categories") and len(array.categories) <= len(array)
-        codes, distinct = (array.codes, array.categories) if is_coded else array.factorize()
+        codes, distinct = (array.codes, array.categories.array) if is_coded else array.factorize()
         return codes, distinct.tolist()
 
 
+def _is_sparse(dtype: Any) -> bool:
+    fill = getattr(dtype, "fill_value", None)
+    return isinstance(fill, int | float | np.number) and bool(fill == 0) and dtype.kind in "biuf"
+
+
 class PolarsFrame(Frame):
+    @cached_property
+    def series(self) -> list:
+        return self.native.get_columns()
+
     def plain_columns(self) -> Mapping[int, Array]:
-        columns = enumerate(self.native.get_columns())
+        columns = enumerate(self.series)
         return {index: series.to_numpy() for index, series in columns if self.is_plain[index]}
 
     @cached_property
@@ -147,9 +174,9 @@ class PolarsFrame(Frame):
         plain = {pl.Boolean, pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
         plain |= {pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
         return [
-            type(dtype := series.dtype) in plain
-            and not (dtype == pl.Boolean and series.has_nulls())
-            for series in self.native.get_columns()
+            (kind := type(series.dtype)) in plain
+            and not (kind is pl.Boolean and series.has_nulls())
+            for series in self.series
         ]
 
     def cells(self, are_numbers: bool) -> list:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,13 @@ class Schema:
     def _to_codes(self, index: int, column: Column, source: Source) -> Array:
         positions, given = column.to_levels()
         known = self.codes[index]
-        codes = np.array([*(known.get(level, np.nan) for level in given), np.nan], np.float32)
+        codes = np.fromiter(map(known.get, [*given, None], repeat(np.nan)), np.float32)
         if known and np.isnan(codes).all() and not column.is_empty():
             was_text = {isinstance(level, str) for level in known}
             if was_text.isdisjoint(isinstance(level, str) for level in given if level is not None):
                 then, now = ("strings", "numbers") if True in was_text else ("numbers", "strings")
                 raise ValueError(f"its categories were {then} in training, and are {now} here")
-        return codes[positions]
+        return codes.take(positions)
 
     def _to_numbers(self, index: int, column: Column, source: Source) -> Array:
         wanted = self.times.get(index, "number")

@@ -24,11 +24,13 @@ KINDS[np.dtype(bool)] = UINT8
 KIND, ADDRESS, STRIDE, LEAD = range(4)
 
 
+def readable_type(dtype: np.dtype) -> np.dtype:
+    """Return a type of number itself if kernels can read it, or else one that holds its values."""
+    return dtype if dtype in KINDS else np.dtype(np.float32 if dtype.itemsize <= 2 else np.float64)
+
+
 def readable(array: Array) -> Array:
-    """Convert an array of numbers only if kernels cannot read its type."""
-    if array.dtype in KINDS:
-        return array
-    return array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
+    return array.astype(readable_type(array.dtype), copy=False)
 
 
 def _source(values: Array) -> tuple[int, int, int, int]:
@@ -133,7 +135,9 @@ class Table(Struct):
     @classmethod
     def of_nothing(cls, n_rows: int, n_columns: int) -> "Table":
         """Make a table in which every value is missing."""
-        return cls.of_array(np.broadcast_to(np.nan, (n_rows, n_columns)))
+        missing = np.array([np.nan])
+        source = FLOAT64, address_of_data(missing), 0, 0
+        return cls(n_rows, np.array([source]).repeat(n_columns, axis=0), [missing])
 
     @property
     def n_columns(self) -> int:
@@ -145,16 +149,19 @@ class Table(Struct):
             return self
         table = copy.copy(self)
         n_added = max(0, max(columns) + 1 - self.n_columns)
-        table.sources = np.vstack([self.sources, np.zeros((n_added, 4), np.int64)])
-        table.owners = list(self.owners)
-        for column, values in columns.items():
-            values = readable(values)
-            if len(self.rows):  # dense sources are read through `rows`
-                values, given = np.empty(self.rows.max() + 1, values.dtype), values
-                values[self.rows] = given
-            table.sources[column] = _source(values)
-            table.owners.append(values)
+        table.sources = np.concatenate([self.sources, np.zeros((n_added, 4), np.int64)])
+        arrays = [self._spread(readable(values)) for values in columns.values()]
+        table.sources[list(columns)] = [_source(values) for values in arrays]
+        table.owners = self.owners + arrays
         return table
+
+    def _spread(self, values: Array) -> Array:
+        """Put each value where `rows` will look for it."""
+        if not len(self.rows):
+            return values
+        spread = np.empty(self.rows.max() + 1, values.dtype)
+        spread[self.rows] = values
+        return spread
 
     def take(self, rows: Array) -> "Table":
         """See only some rows, which are distinct. Dense columns are not copied."""

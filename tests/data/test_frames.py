@@ -145,8 +145,26 @@ def test_a_column_of_numbers_or_times_is_like_floats_with_nan(name, monkeypatch)
     model, reference = fit(frame), fit(array)
     assert_same_forest(model, reference)
     assert_predicts_alike(model, frame, reference.predict(array))
-    monkeypatch.setattr(frames, "COPIED_ROWS", 0)
+    monkeypatch.setattr(frames, "FEW_COLUMNS", 0)
     assert_same_forest(fit(frame), reference)
+
+
+@pytest.mark.parametrize("has_words", [False, True])
+@pytest.mark.parametrize(
+    "dtypes", [["u1"], ["?", "u1"], ["i1", "u1"], ["f2", "i2"], ["i4", "f4"], ["u8", "i8", "f8"]]
+)
+def test_a_wide_frame_is_the_same_whether_it_is_copied_or_not(dtypes, has_words, monkeypatch, rng):
+    values = rng.integers(100, size=(300, 20))
+    values[:, 0] += 2**24 * (dtypes[0] == "i4")  # past what float32 tells apart
+    frame = pd.DataFrame({i: values[:, i].astype(dtypes[i % len(dtypes)]) for i in range(20)})
+    array, y = frame.to_numpy(float), values[:, :3].sum(axis=1) % 2**24
+    if has_words:
+        frame[7], array[:, 7] = WORDY["pandas category"], np.array(FLOATS, float)
+    reference = HistGBRegressor(max_iter=5, categorical_features=[7] if has_words else None)
+    expected = reference.fit(array, y).predict(array)
+    for limit in (frames.COPIED_COLUMN, 0):
+        monkeypatch.setattr(frames, "COPIED_COLUMN", limit)
+        assert_predicts_alike(HistGBRegressor(max_iter=5).fit(frame, y), frame, expected)
 
 
 @pytest.mark.parametrize("name", WORDY)
