@@ -9,13 +9,15 @@ from hgbt.model.forest import Forest
 from hgbt.model.link import Link
 from hgbt.model.replay import MAX_LEAVES
 from hgbt.model.tiles import Descent, Replay, TilePrediction
-from hgbt.model.walk import LeafSearch, Walk
+from hgbt.model.walk import LeafSearch, RowWalk
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
 FEW_ROWS = 16
-THREAD_WORK = 2**22  # rows times nodes that repay the start of a thread
-ROW_WORK = 200  # what reading a row and writing its result count as
+# Work is counted in nodes replayed for a row.
+THREAD_WORK = 2**26  # that repays the start of a thread
+VALUE_WORK = 200  # of reading or writing one value
+WALK_WORK = 16  # of a node, where rows walk
 
 
 def predict_rows(
@@ -25,7 +27,7 @@ def predict_rows(
     kind, results = link.make_room(len(rows), forest.n_outputs)
     if offset is not None:
         results[:, : forest.n_outputs] = offset.T
-    forest.compiled(Walk).predict(rows, n_rounds, offset is not None, kind, results)
+    forest.compiled(RowWalk).predict(rows, results, n_rounds, offset is not None, kind)
     return link.finish(results)
 
 
@@ -58,14 +60,17 @@ def predict_stages(
 
 def find_leaves(forest: Forest, table: Table, n_jobs: int | None) -> Array:
     """Return each row's leaf in each tree, of shape (n_rows, n_trees)."""
-    with _team(table, forest.starts[-1], n_jobs) as team:
+    with _team(table, WALK_WORK * forest.starts[-1], n_jobs) as team:
         job = LeafSearch(forest, table, team.size)
         team.do(job)
     return job.leaves
 
 
 def _team(table: Table, n_nodes: int, n_jobs: int | None) -> Team:
-    return Team.for_work(table.n_rows * (int(n_nodes) + ROW_WORK) // THREAD_WORK, n_jobs)
+    n_rows, n_nodes = table.n_rows, int(n_nodes)
+    n_read = n_rows * min(table.n_columns, n_nodes // 8)
+    n_values = 3 * n_rows + (n_read if table.matrix is None else 4 * table.matrix.nnz)
+    return Team.for_work((n_rows * n_nodes + VALUE_WORK * n_values) // THREAD_WORK, n_jobs)
 
 
 def _engine(forest: Forest) -> type[TilePrediction]:

@@ -1,37 +1,43 @@
 """Prediction as the forest defines it: each row walks down each tree. Quickest for a few rows."""
 
+from typing import Any
+
 import numpy as np
+from numba import types
 
 from hgbt.data.table import TILE, Table, count_below
 from hgbt.model.forest import LEAF, Forest
 from hgbt.model.link import apply_link
 from hgbt.runtime.compiler import inline, kernel
+from hgbt.runtime.intrinsics import prefetch
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.vectors import smaller
-from hgbt.runtime.views import Array
+from hgbt.runtime.views import Array, view_type, words_of
+
+# `number` is a split's threshold or a leaf's value.
+NODE = np.dtype([("number", np.float64), ("left", np.int32), ("column", np.int32)])
+AHEAD = 2  # trees by which prefetching leads
 
 
 class Walk(Struct):
     baseline: Array
     starts: Array
-    left: Array
-    column: Array
-    threshold: Array
+    nodes: Array
     missing_left: Array
-    value: Array
     level_starts: Array
     levels: Array
 
     def __init__(self, forest: Forest) -> None:
-        nodes = forest.nodes
-        self.starts, self.left, self.threshold = forest.starts, nodes.left, nodes.threshold
-        self.missing_left, self.value = nodes.missing_left, nodes.value
+        given, self.nodes = forest.nodes, np.empty(forest.starts[-1], NODE)
+        self.nodes["number"] = np.where(given.left == LEAF, given.value, given.threshold)
+        self.nodes["left"], self.nodes["column"] = given.left, given.column
+        self.baseline, self.starts = forest.baseline, forest.starts
+        self.missing_left = given.missing_left
         self.level_starts, self.levels = forest.level_starts, forest.levels
-        self.column, self.baseline = nodes.column, forest.baseline
 
     @inline
     def goes_left(self, node: int, value: float) -> bool:
-        threshold = self.threshold[node]
+        threshold = self.nodes[node].number
         if value != value:
             return self.missing_left[node] != 0
         if threshold == threshold:
@@ -42,28 +48,51 @@ class Walk(Struct):
 
     @inline
     def find_leaf(self, tree: int, values: Array, stride: int) -> int:
+        nodes = self.nodes
         root = node = self.starts[tree]
-        while self.left[node] != LEAF:
-            is_left = self.goes_left(node, values[stride * self.column[node]])
-            node = root + self.left[node] + 1 - is_left
+        while nodes[node].left != LEAF:
+            is_left = self.goes_left(node, values[stride * nodes[node].column])
+            node = root + nodes[node].left + 1 - is_left
         return node
 
     @inline
     def value_of(self, leaf: int) -> float:
-        return self.value[leaf]
+        return self.nodes[leaf].number
 
-    @kernel
+
+class RowWalk(Walk):
+    """Walks the rows of a C-ordered float64 array."""
+
+    def __init__(self, forest: Forest) -> None:
+        super().__init__(forest)
+        method: Any = RowWalk._predict
+        matrix, number = view_type(np.dtype(float), 2), types.int64
+        # Working out the types at each call would take as long as a row does.
+        self._entry = method.entry(self.compiled_type, matrix, matrix, number, number, number)
+
     def predict(
-        self, rows: Array, n_rounds: int, has_offset: int, link: int, results: Array
+        self, rows: Array, results: Array, n_rounds: int, has_offset: bool, link: int
     ) -> None:
         """Overwrite `results`, whose rows begin with their offsets if they have any."""
+        self._entry(self.address, *words_of(rows), *words_of(results), n_rounds, has_offset, link)
+
+    @kernel
+    def _predict(
+        self, rows: Array, results: Array, n_rounds: int, has_offset: int, link: int
+    ) -> None:
         n_outputs = len(self.baseline)
         for output in range(n_outputs):
             for row in range(len(rows)):
-                score = self.baseline[output] + (results[row, output] if has_offset else 0.0)
-                for tree in range(output, n_rounds * n_outputs, n_outputs):
-                    score += self.value_of(self.find_leaf(tree, rows[row], 1))
-                results[row, output] = score
+                offset = results[row, output] if has_offset else 0.0
+                results[row, output] = self.baseline[output] + offset
+        for first in range(0, n_rounds * n_outputs, n_outputs):
+            for output in range(n_outputs):
+                later = self.starts[smaller(first + output + AHEAD, len(self.starts) - 1)]
+                for line in range(16):  # the top of a later tree, which a lone call finds cold
+                    prefetch(self.nodes, later + 4 * line)
+                for row in range(len(rows)):
+                    leaf = self.find_leaf(first + output, rows[row], 1)
+                    results[row, output] += self.value_of(leaf)
         apply_link(link, results)
 
 
@@ -77,7 +106,7 @@ class TileWalk(Walk):
     def __init__(self, forest: Forest, table: Table, n_threads: int) -> None:
         super().__init__(forest)
         self.table, self.columns = table, used_columns(forest)
-        self.column = np.searchsorted(self.columns, forest.nodes.column).astype(np.int32)
+        self.nodes["column"] = np.searchsorted(self.columns, forest.nodes.column)
         self.tiles = np.empty((n_threads, max(1, len(self.columns)) * TILE))
 
     @kernel

@@ -77,10 +77,11 @@ class Team(Struct):
         dispatch: Any = Team.dispatch
         self._dispatch = dispatch.entry(self.compiled_type, types.int64, types.int64)
 
-    @classmethod
-    def for_work(cls, n_shares: int, n_jobs: int | None) -> Self:
+    @staticmethod
+    def for_work(n_shares: int, n_jobs: int | None) -> "Team":
         """Make a team with no more threads than there are shares of work that repay one."""
-        return cls(1 if n_shares < 2 else min(count_threads(n_jobs), n_shares))
+        size = 1 if n_shares < 2 else min(count_threads(n_jobs), n_shares)
+        return Team(size) if size > 1 else _lone_team()
 
     def __enter__(self) -> Self:
         try:
@@ -90,9 +91,9 @@ class Team(Struct):
                     self.wake(0)
                 self.desks[thread, LOCK] = lock = _new_lock()
                 weakref.finalize(self, _free_lock, lock).atexit = False
+                self._n_helpers = thread
                 # Unlike `Thread.start`, this does not wait for the thread to be given a core.
                 _thread.start_new_thread(self._help, (thread,))
-                self._n_helpers = thread
         except BaseException:
             self.__exit__()
             raise
@@ -103,6 +104,8 @@ class Team(Struct):
         self._ended.put(thread)
 
     def __exit__(self, *exception: object) -> None:
+        if not self._n_helpers:
+            return
         self.board[CLOSED] = 1
         for thread in range(1, self._n_helpers + 1):
             self.wake(thread)
@@ -131,10 +134,10 @@ class Team(Struct):
     def dispatch(self, job: int, n_tasks: int) -> int:
         board = self.board
         if self.size == 1 or n_tasks == 1:
+            n_failed = 0
             for task in range(n_tasks):
-                if run_task(job, task, 0):
-                    board[FAILED] = 1
-            return board[FAILED]
+                n_failed += run_task(job, task, 0)
+            return n_failed
         board[DONE] = 0
         end = n_tasks
         for thread in range(self.size - 1, -1, -1):
@@ -192,6 +195,14 @@ class Team(Struct):
         desk = self.desks[thread]
         if atomic_load(desk, ASLEEP) and exchange(desk, ASLEEP, 0):
             release(desk[LOCK])
+
+
+@cache
+def _lone_team() -> Team:
+    """Return a team with no helpers, which has no state and so serves all callers at once."""
+    team = Team()
+    _ = team.address
+    return team
 
 
 @kernel

@@ -49,10 +49,8 @@ def view_type(dtype: np.dtype, ndim: int) -> View:
 
 
 def address_of_data(array: Array) -> int:
-    try:  # three times as quick as NumPy's way, but only for a writable, contiguous array
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return int(array.ctypes.data)
+    """Read what `array.ctypes.data` gives, far quicker, from where NumPy's C interface has it."""
+    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
 
 
 def words_of(array: Array) -> tuple[int, ...]:
