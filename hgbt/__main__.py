@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import hgbt
+from hgbt.model.replay import MAX_LEAVES
 from hgbt.runtime.cache import folders
 
 
@@ -22,7 +23,7 @@ def compile_kernels() -> None:
     losses = "squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"
     fitted = [hgbt.HistGBRegressor(loss, **shared).fit(X, y) for loss in losses]
     options = {"categorical_features": [1], "max_features": 0.5, "sampling": "goss"}
-    options["bundle_features"] = False
+    options |= {"bundle_features": False, "scoring": "neg_log_loss"}
     for n_classes in (2, 4):
         for extra in ({}, options):
             model = hgbt.HistGBClassifier(**shared, **extra).fit(X, X[:, 1] % n_classes)
@@ -34,6 +35,9 @@ def compile_kernels() -> None:
         fitted[0].predict(rows)
     fitted[0].shap_values(X)
     fitted[0].apply(X)
+    tall = np.arange(MAX_LEAVES + 1.0)[:, None]  # for a tree that is walked
+    deep = hgbt.HistGBRegressor(max_leaf_nodes=None, min_samples_leaf=1, max_bins=len(tall))
+    deep.set_params(max_iter=1, early_stopping=False).fit(tall, tall.ravel()).predict(tall)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ LIGHTGBM_LOSSES = {"squared_error": "l2", "absolute_error": "l1"}
 XGBOOST_LOSSES = {
     "squared_error": "reg:squarederror",
     "absolute_error": "reg:absoluteerror",
+    "huber": "reg:pseudohubererror",
     "quantile": "reg:quantileerror",
     "poisson": "count:poisson",
     "gamma": "reg:gamma",
@@ -44,8 +45,7 @@ def make_lightgbm(given, is_regression, n_threads, **style):
 
 
 def make_xgboost(given, is_regression, n_threads):
-    if given.get("loss") == "huber" or given.get("sampling") == "goss":
-        return None
+    """It has no GOSS, so takes all rows, and its Huber loss is a smoothed one."""
     chosen = {
         "colsample_bynode": given.get("max_features"),
         "monotone_constraints": tuple(given.get("monotonic_cst", ())) or None,
@@ -54,6 +54,7 @@ def make_xgboost(given, is_regression, n_threads):
         else None,
         "objective": XGBOOST_LOSSES.get(given.get("loss")),
         "quantile_alpha": given.get("quantile"),
+        "huber_slope": given.get("huber_delta"),
         "subsample": given.get("subsample"),
         "early_stopping_rounds": 10 if given["early_stopping"] else None,
     }

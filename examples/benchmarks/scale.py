@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from functools import partial
 
@@ -74,8 +73,9 @@ def leaks():
         for _ in range(100):
             HistGBClassifier(max_iter=5).fit(X, y).predict(X)
         if batch in (0, 10):
-            memory = psutil.Process().memory_info().rss / 2**20
-            print(f"{100 * (batch + 1)} fits: {memory:.1f} MB, {threading.active_count()} thread")
+            process = psutil.Process()
+            memory = process.memory_info().rss / 2**20
+            print(f"{100 * (batch + 1)} fits: {memory:.1f} MB, {process.num_threads()} threads")
 
 
 def python(code, **environment):

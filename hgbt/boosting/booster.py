@@ -122,8 +122,8 @@ class Booster:
         self.n_rounds += 1
 
     def forest(self) -> Forest:
-        grown = self._learner.history.to_forest(self._baseline)
-        return grown if self._start is None else self._start.followed_by(grown)
+        earlier = [] if self._start is None else [self._start]
+        return Forest.join(self._baseline, earlier + self._learner.history.forests())
 
 
 def mean_weight(labels: Labels) -> float:

@@ -3,11 +3,11 @@
 Every decision rests on the values alone, so a dense and a sparse copy of a table get the same bins.
 """
 
-import copy
 from dataclasses import dataclass
 
 import numpy as np
 
+from hgbt.data.compression import compress
 from hgbt.data.edges import Edges, find_edges
 from hgbt.data.table import Table
 from hgbt.runtime.cluster import ALONE, Cluster
@@ -70,8 +70,7 @@ def fit_bins(
         return spread(settings.seed, size, n_total, first_row, table.n_rows)
 
     is_sparse = _Probe(table.take(sample(PROBE_ROWS)), team).find_sparse(cluster) & ~is_categorical
-    # The copy takes its converted entries with it when it goes.
-    table = copy.copy(table).compress(np.flatnonzero(is_sparse), team)
+    table = compress(table, np.flatnonzero(is_sparse), team)
     dense = np.flatnonzero(~is_sparse & ~is_categorical)
     rows = sample(max(SAMPLE_ROWS, 4 * settings.max_bins))
     edges = _cut_dense(table, dense, rows, weights, settings.max_bins, team, cluster)

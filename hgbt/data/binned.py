@@ -4,12 +4,11 @@ A feature lives in one of three stores: a column of bytes (alone or in a bundle)
 words, or sparse entries for the rows where it is not at its default bin.
 """
 
-import copy
-
 import numpy as np
 
 from hgbt.data.bin_mapper import BinMapper, BinSettings
 from hgbt.data.bundling import BYTE_CODES, FIRST_CODE, UNBUNDLED, find_bundles
+from hgbt.data.compression import compress
 from hgbt.data.edges import Edges, narrow
 from hgbt.data.table import TILE, Table, count_below, read_source
 from hgbt.runtime.compiler import kernel
@@ -48,7 +47,7 @@ class BinnedColumns(Struct):
         self, table: Table, mapper: BinMapper, team: Team, compressed: Table | None = None
     ) -> None:
         """Bin a table without bundling. `compressed` is what `fit_bins` made of it, if at hand."""
-        table = compressed or copy.copy(table).compress(mapper.columns[mapper.is_sparse], team)
+        table = compressed or compress(table, mapper.columns[mapper.is_sparse], team)
         self.n_rows = table.n_rows
         self.features = features = np.zeros(len(mapper.columns), FEATURE)
         features["n_bins"], features["n_levels"] = mapper.n_bins, mapper.n_levels

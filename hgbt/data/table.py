@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, hstack
+from scipy.sparse import csc_array, csr_array
 
 from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.intrinsics import peek, prefetch_at
@@ -46,11 +46,8 @@ class Entries(Struct):
     source: Array  # of the values
 
     def __init__(self, matrix: Any) -> None:
-        self.starts, self.rows, self.values = (
-            np.zeros(1, np.int64),
-            np.empty(0, np.int32),
-            np.empty(0),
-        )
+        self.starts, self.rows = np.zeros(1, np.int64), np.empty(0, np.int32)
+        self.values = np.empty(0)
         if matrix is not None:
             self._convert(matrix)
         self.source = np.array(_source(self.values))
@@ -67,10 +64,8 @@ class Entries(Struct):
         if is_constant:  # as indicators are; their values need no copy
             matrix.data = np.ones(len(values), bool)
         matrix = matrix.tocsc()
-        self.starts, self.rows = (
-            matrix.indptr.astype(np.int64),
-            np.ascontiguousarray(matrix.indices, np.int32),
-        )
+        self.starts = matrix.indptr.astype(np.int64)
+        self.rows = np.ascontiguousarray(matrix.indices, np.int32)
         self.values = (
             np.broadcast_to(float(values[0]), len(values)) if is_constant else readable(matrix.data)
         )
@@ -182,18 +177,6 @@ class Table(Struct):
         team.do(job)
         return job.values
 
-    def compress(self, columns: Array, team: Team) -> "Table":
-        """Make some columns sparse, if they are not yet. NaN counts as a non-zero."""
-        columns = columns[self.sources[columns, KIND] != SPARSE]
-        if not len(columns):
-            return self
-        table, found = copy.copy(self), _Compression(self, columns, team).matrix
-        table.matrix = found if self.matrix is None else hstack([self.matrix, found], format="csc")
-        table.sources = self.sources.copy()
-        table.sources[columns, KIND] = SPARSE
-        table.sources[columns, ADDRESS] = np.arange(table.matrix.shape[1])[-len(columns) :]
-        return table
-
     def spans(self, columns: Array) -> Array:
         """Return where sparse columns begin and end among the entries, a row for each."""
         return self.entries.starts[self.sources[columns, ADDRESS][:, None] + [0, 1]]
@@ -273,45 +256,3 @@ class _Copy(Job):
         begin, end = task * TILE, smaller((task + 1) * TILE, self.table.n_rows)
         for i in range(len(self.columns)):
             self.table.read(self.columns[i], begin, self.values[i][begin:end])
-
-
-class _Compression(Job):
-    """Finds the non-zeros of dense columns in two passes: one counts them, and one stores them."""
-
-    table: Table
-    columns: Array
-    cursors: Array  # (n_tasks, n_columns)
-    tiles: Array
-    rows: Array
-    values: Array
-
-    def __init__(self, table: Table, columns: Array, team: Team) -> None:
-        shape = table.n_rows, len(columns)
-        self.n_tasks, self.table, self.columns = 4 * team.size, table, np.array(columns, np.int64)
-        self.cursors = np.zeros((self.n_tasks, len(columns)), np.int64)
-        self.tiles = np.empty((team.size, TILE))
-        self.rows, self.values = np.empty(0, np.int32), np.empty(0)
-        team.do(self)
-        starts = np.append(0, np.cumsum(self.cursors.T))
-        self.cursors[:] = starts[:-1].reshape(len(columns), -1).T
-        self.rows, self.values = np.empty(starts[-1], np.int32), np.empty(starts[-1])
-        team.do(self)
-        self.matrix = csc_array((self.values, self.rows, starts[:: self.n_tasks].copy()), shape)
-
-    @kernel
-    def run(self, task: int, thread: int) -> None:
-        n_rows, cursors = self.table.n_rows, self.cursors[task]
-        end = (task + 1) * n_rows // self.n_tasks
-        for begin in range(task * n_rows // self.n_tasks, end, TILE):
-            tile = self.tiles[thread][: smaller(TILE, end - begin)]
-            for column in range(len(cursors)):
-                self.table.read(self.columns[column], begin, tile)
-                cursor, n_found = cursors[column], 0
-                for i in range(len(tile)):
-                    n_found += tile[i] != 0
-                cursors[column] += n_found
-                if n_found and len(self.rows):
-                    for i in range(len(tile)):
-                        if tile[i] != 0:
-                            self.rows[cursor], self.values[cursor] = begin + i, tile[i]
-                            cursor += 1

@@ -86,7 +86,10 @@ class Forest:
         nodes = Nodes(*(array[: starts[-1]].copy() for array in self.nodes))
         return Forest(self.baseline, starts, nodes, self.levels[: nodes.n_levels.sum()].copy())
 
-    def followed_by(self, later: "Forest") -> "Forest":
-        starts = np.append(self.starts, self.starts[-1] + later.starts[1:])
-        nodes = Nodes(*map(np.append, self.nodes, later.nodes))
-        return Forest(self.baseline, starts, nodes, np.append(self.levels, later.levels))
+    @staticmethod
+    def join(baseline: Array, forests: list["Forest"]) -> "Forest":
+        """Put the trees of some forests end to end."""
+        sizes = np.concatenate([np.diff(forest.starts) for forest in forests])
+        nodes = Nodes(*map(np.concatenate, zip(*(each.nodes for each in forests), strict=True)))
+        levels = np.concatenate([forest.levels for forest in forests])
+        return Forest(baseline, np.append(0, np.cumsum(sizes)), nodes, levels)

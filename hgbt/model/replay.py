@@ -16,7 +16,8 @@ import numpy as np
 
 from hgbt.data.table import TILE
 from hgbt.runtime.compiler import inline, kernel, outlined
-from hgbt.runtime.vectors import bits_of, load, look_up, smaller, store, vector_of, where, widen
+from hgbt.runtime.permutes import look_up
+from hgbt.runtime.vectors import bits_of, load, smaller, store, vector_of, where, widen
 from hgbt.runtime.views import Array, flat, reinterpret
 
 WORD = 64  # rows

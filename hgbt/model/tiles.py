@@ -20,8 +20,9 @@ from hgbt.model.replay import (
 )
 from hgbt.model.walk import TileWalk
 from hgbt.runtime.compiler import kernel
+from hgbt.runtime.permutes import can_look_up
 from hgbt.runtime.structs import Job, address_of, call
-from hgbt.runtime.vectors import can_look_up, smaller
+from hgbt.runtime.vectors import smaller
 from hgbt.runtime.views import Array, aligned_empty, flat
 
 BATCH = 16  # trees whose values are added in one pass over a tile
@@ -137,6 +138,5 @@ class Descent(TilePrediction):
         n_rows = walk.read_tile(task, thread)
         for tree in range(self.first_round * n_outputs, self.end_round * n_outputs):
             for row in range(n_rows):
-                scores[tree % n_outputs, place_of(row)] += walk.value_of(
-                    walk.leaf_of(tree, row, thread)
-                )
+                leaf = walk.leaf_of(tree, row, thread)
+                scores[tree % n_outputs, place_of(row)] += walk.value_of(leaf)

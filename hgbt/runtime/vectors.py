@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from hgbt.runtime.primitives import I8, I32, I64, Emission, call_symbol, extend, primitive
+from hgbt.runtime.primitives import I8, I32, I64, Emission, extend, primitive
 from hgbt.runtime.views import View, indices_of, locate
 
 
@@ -36,7 +36,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, _machine_type(vector))
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+def pick_lanes(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
@@ -48,7 +48,7 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) ->
         return context.cast(builder, value, given, wanted)
     scalar = context.cast(builder, value, given, wanted.dtype)
     single = builder.insert_element(_machine_type(wanted)(None), scalar, I32(0))
-    return _pick(builder, single, single, [0] * wanted.lanes)
+    return pick_lanes(builder, single, single, [0] * wanted.lanes)
 
 
 def _common(*kinds: Any) -> Any:
@@ -175,47 +175,7 @@ def shuffle(first: Vector, second: Vector, *lanes: Any) -> Emission:
         return None
     numbers = [lane.literal_value for lane in lanes]
     kind = Vector(first.dtype, len(numbers))
-    return kind, lambda context, builder, a, b, *_: _pick(builder, a, b, numbers)
-
-
-def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
-
-
-def _feature_test(feature: str) -> Callable[..., Any]:
-    def rule() -> Emission:
-        return types.boolean, lambda context, builder: ir.IntType(1)(_has(context, feature))
-
-    return primitive(rule)
-
-
-can_permute, can_look_up = _feature_test("avx2"), _feature_test("avx512f")
-
-
-@primitive
-def permute(vector: Vector, lanes: Vector) -> Emission:
-    """Pick from eight 32-bit lanes by a vector of their numbers. Call it only if `can_permute`."""
-
-    def emit(context: Any, builder: Any, items: Any, numbers: Any) -> Any:
-        if not _has(context, "avx2"):
-            return items
-        return call_symbol(builder, "llvm.x86.avx2.permd", items.type, items, numbers)
-
-    return vector, emit
-
-
-@primitive
-def look_up(table: Vector, lanes: Vector) -> Emission:
-    """Pick from 16 floats by the low bits of eight integers. Call it only if `can_look_up`."""
-
-    def emit(context: Any, builder: Any, items: Any, numbers: Any) -> Any:
-        low, high = (_pick(builder, items, items, range(first, first + 8)) for first in (0, 8))
-        if not _has(context, "avx512f"):
-            return low
-        name = "llvm.x86.avx512.vpermi2var.pd.512"
-        return call_symbol(builder, name, low.type, low, numbers, high)
-
-    return Vector(types.float64, 8), emit
+    return kind, lambda context, builder, a, b, *_: pick_lanes(builder, a, b, numbers)
 
 
 @primitive

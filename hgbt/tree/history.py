@@ -6,21 +6,20 @@ from hgbt.data.bin_mapper import BinMapper
 from hgbt.model.forest import LEAF, Forest, Nodes
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.views import Array
-from hgbt.tree.records import NONE, Trees
+from hgbt.tree.records import NODE, NONE, Trees
+
+BATCH_NODES = 4096  # that are converted together; as they grow, nodes take thrice the room
 
 
 class History:
     def __init__(
         self, trees: Trees, mapper: BinMapper, weight_unit: float, cluster: Cluster
     ) -> None:
-        self._trees, self._mapper, self._weight_unit, self._cluster = (
-            trees,
-            mapper,
-            weight_unit,
-            cluster,
-        )
+        self._trees, self._mapper = trees, mapper
+        self._weight_unit, self._cluster = weight_unit, cluster
+        self._forests: list[Forest] = []
+        # The newest trees, as bytes, which are far quicker to copy than records.
         self._sizes: list[int] = []
-        # As bytes, which are far quicker to copy than records.
         arrays = trees.nodes, trees.splits, trees.weights, trees.levels
         self._sources = [
             array.view(np.uint8).reshape(*trees.nodes.shape, -1) for array in arrays if array.size
@@ -35,14 +34,18 @@ class History:
         for source, kept in zip(self._sources, self._kept, strict=False):
             for output, size in enumerate(sizes):
                 kept += source[output, :size].data
+        if len(self._kept[0]) >= BATCH_NODES * NODE.itemsize:
+            self._forests.append(self._convert())
+            self._sizes, self._kept = [], [bytearray() for _ in self._kept]
 
-    def to_forest(self, baseline: Array) -> Forest:
+    def forests(self) -> list[Forest]:
+        """Return the trees so far, a run of rounds at a time."""
+        return [*self._forests, self._convert()]
+
+    def _convert(self) -> Forest:
         trees, mapper = self._trees, self._mapper
         dtypes = trees.nodes.dtype, trees.splits.dtype, trees.weights.dtype, trees.levels.dtype
-        grown, splits, weights, levels = (
-            np.frombuffer(bytes(kept), dtype)
-            for kept, dtype in zip(self._kept, dtypes, strict=True)
-        )
+        grown, splits, weights, levels = map(np.frombuffer, self._kept, dtypes)
         starts = np.append(0, np.cumsum(self._sizes, dtype=np.int64))
         inner = np.flatnonzero(grown["left"] != NONE)
         splits = splits[inner]
@@ -59,7 +62,7 @@ class History:
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
         nodes.weight[:] = weights * self._weight_unit
         _add_up_weights(nodes, starts, grown["depth"])
-        return Forest(baseline, starts, nodes, levels)
+        return Forest(np.zeros(len(trees.nodes)), starts, nodes, levels)
 
 
 def _add_up_weights(nodes: Nodes, starts: Array, depths: Array) -> None:

@@ -14,8 +14,9 @@ from hgbt.data.bundling import BYTE_CODES
 from hgbt.data.table import count_below
 from hgbt.runtime.compiler import kernel, outlined
 from hgbt.runtime.intrinsics import count_bits
+from hgbt.runtime.permutes import can_permute, permute
 from hgbt.runtime.structs import Job, Struct
-from hgbt.runtime.vectors import can_permute, load, permute, store
+from hgbt.runtime.vectors import load, store
 from hgbt.runtime.views import Array, copy
 from hgbt.tree.records import Trees
 

@@ -157,7 +157,7 @@ def test_a_wide_frame_is_the_same_whether_it_is_copied_or_not(dtypes, has_words,
     values = rng.integers(100, size=(300, 20))
     values[:, 0] += 2**24 * (dtypes[0] == "i4")  # past what float32 tells apart
     frame = pd.DataFrame({i: values[:, i].astype(dtypes[i % len(dtypes)]) for i in range(20)})
-    array, y = frame.to_numpy(float), values[:, :3].sum(axis=1) % 2**24
+    array, y = frame.to_numpy(float, copy=True), values[:, :3].sum(axis=1) % 2**24
     if has_words:
         frame[7], array[:, 7] = WORDY["pandas category"], np.array(FLOATS, float)
     reference = HistGBRegressor(max_iter=5, categorical_features=[7] if has_words else None)

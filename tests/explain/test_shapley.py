@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -40,10 +39,8 @@ def random_tree(rng, n_splits, n_columns, is_chain=False):
 
 
 def random_forest(rng, sizes, n_columns, n_outputs=1):
-    forest = random_tree(rng, sizes[0], n_columns)
-    for n_splits in sizes[1:]:
-        forest = forest.followed_by(random_tree(rng, n_splits, n_columns))
-    return replace(forest, baseline=rng.normal(size=n_outputs))
+    trees = [random_tree(rng, n_splits, n_columns) for n_splits in sizes]
+    return Forest.join(rng.normal(size=n_outputs), trees)
 
 
 def random_rows(rng, n_rows, n_columns):
