@@ -98,19 +98,15 @@ class RowSampling(Job):
         self.sampler, self.team, self.cluster = sampler, team, cluster
         self.n_tasks, self.pairs, self.sample = len(sample.sizes), pairs, sample
         self.summation = Summation(pairs, sample.n_total, cluster, width=2, magnitudes=True)
-        self.factors, self.buckets = (
-            np.zeros((len(pairs), 2)),
-            np.zeros(sample.bounds[-1], np.uint16),
-        )
+        self.factors = np.zeros((len(pairs), 2))
+        self.buckets = np.zeros(sample.bounds[-1], np.uint16)
         self.counts = np.zeros((self.n_tasks, N_BUCKETS), np.int64)
         self.limits, self.weights = np.zeros((N_BUCKETS, 4), np.int64), np.zeros((N_BUCKETS, 4))
         self.weights[:, CERTAIN] = 1
         self.scratch = np.empty((team.size, TILE))
-        self.seed, self.first_row, self.is_choosing = (
-            0,
-            cluster.position(len(self.buckets))[0],
-            False,
-        )
+        self.seed = 0
+        self.first_row = cluster.position(len(self.buckets))[0]
+        self.is_choosing = False
 
     def draw(self, seed: int) -> None:
         if self.sampler.hessian_share is not None:

@@ -107,10 +107,8 @@ class _Probe(Job):
 
     def __init__(self, table: Table, team: Team) -> None:
         self.n_tasks, self.table = min(team.size, table.n_columns), table
-        self.counts, self.values = (
-            np.zeros((2, table.n_columns), np.int64),
-            np.empty((team.size, 2, table.n_rows)),
-        )
+        self.counts = np.zeros((2, table.n_columns), np.int64)
+        self.values = np.empty((team.size, 2, table.n_rows))
         team.do(self)
 
     def find_sparse(self, cluster: Cluster) -> Array:
@@ -121,11 +119,9 @@ class _Probe(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        n_columns, values, following = (
-            self.counts.shape[1],
-            self.values[thread, 0],
-            self.values[thread, 1],
-        )
+        n_columns = self.counts.shape[1]
+        values = self.values[thread, 0]
+        following = self.values[thread, 1]
         begin, end = task * n_columns // self.n_tasks, (task + 1) * n_columns // self.n_tasks
         self.table.read(begin, 0, values)
         for column in range(begin, end):

@@ -58,10 +58,8 @@ class BinnedColumns(Struct):
         sizes = [self._number(store) for store in (BYTES, WORDS, ENTRIES)]
         self.bytes = np.empty((sizes[BYTES], self.n_rows), np.uint8)
         self.words = np.empty((sizes[WORDS], self.n_rows), np.uint16)
-        self.spans, self.entry_rows = (
-            table.spans(mapper.columns[mapper.is_sparse]),
-            table.entries.rows,
-        )
+        self.spans = table.spans(mapper.columns[mapper.is_sparse])
+        self.entry_rows = table.entries.rows
         code_type = np.uint16 if is_wide[mapper.is_sparse].any() else np.uint8
         self.entry_bins = np.empty(len(self.entry_rows), code_type)
         if sizes[ENTRIES]:

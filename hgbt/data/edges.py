@@ -47,10 +47,8 @@ def find_edges(
     (team if is_worth_threads else Team()).map(sort, parts)
     job = _Cutting()
     job.n_tasks, job.values, job.starts, job.max_bins = len(parts), values, starts, max_bins
-    job.weights, job.counts = (
-        np.empty(0) if weights is None else weights,
-        np.empty(len(parts), np.int64),
-    )
+    job.weights = np.empty(0) if weights is None else weights
+    job.counts = np.empty(len(parts), np.int64)
     job.scratch = np.empty((team.size, np.diff(starts).max(initial=0)))
     team.do(job)
     return [
@@ -68,10 +66,8 @@ class _Cutting(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        values, weights = (
-            self.values[self.starts[task] : self.starts[task + 1]],
-            self.scratch[thread],
-        )
+        values = self.values[self.starts[task] : self.starts[task + 1]]
+        weights = self.scratch[thread]
         for i in range(len(values)):
             weights[i] = self.weights[self.starts[task] + i] if len(self.weights) else 1.0
         self.counts[task] = _cut(values, weights, self.max_bins)

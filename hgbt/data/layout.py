@@ -190,9 +190,7 @@ class _Interleaving(Job):
             block = reinterpret(flat(self.lanes[lane // block_lanes]), np.uint8)
             first = self.lane_starts[lane]
             for column in range(first, self.lane_starts[lane + 1]):
-                codes, offset = (
-                    self.columns[column],
-                    lane % block_lanes * LANE_BYTES + column - first,
-                )
+                codes = self.columns[column]
+                offset = lane % block_lanes * LANE_BYTES + column - first
                 for row in range(begin, end):
                     block[row * stride + offset] = codes[row]

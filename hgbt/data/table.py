@@ -161,10 +161,8 @@ class Table(Struct):
     def take(self, rows: Array) -> "Table":
         """See only some rows, which are distinct. Dense columns are not copied."""
         table = copy.copy(self)
-        table.n_rows, table.rows = (
-            len(rows),
-            np.asarray(self.rows[rows] if len(self.rows) else rows, np.uint32),
-        )
+        table.n_rows = len(rows)
+        table.rows = np.asarray(self.rows[rows] if len(self.rows) else rows, np.uint32)
         if self.matrix is not None:
             table.matrix = self.matrix[rows]
         return table

@@ -35,13 +35,11 @@ class FeatureChoice(Job):
         state: Array,
         seed: int,
     ) -> None:
-        self.n_tasks, self.trees, self.allowed, self.state, self.seed = (
-            1,
-            trees,
-            allowed,
-            state,
-            seed,
-        )
+        self.n_tasks = 1
+        self.trees = trees
+        self.allowed = allowed
+        self.state = state
+        self.seed = seed
         self.in_tree = np.ones(len(columns), np.uint8)
         self.tree_share, self.node_share = settings.max_features_per_tree, settings.max_features
         rule = settings.interactions

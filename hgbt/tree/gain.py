@@ -45,14 +45,10 @@ class Criterion(Struct):
     def __init__(self, settings: TreeSettings, gradients: FixedPoint) -> None:
         self.gradients, self.min_count = gradients, settings.min_samples_leaf
         self.given_l1, self.given_l2 = settings.l1_regularization, settings.l2_regularization
-        self.given_min_hessian, self.given_min_gain = (
-            settings.min_hessian_leaf,
-            settings.min_split_gain,
-        )
-        self.given_max_step, self.given_smoothing = (
-            settings.max_delta_step,
-            settings.category_smoothing,
-        )
+        self.given_min_hessian = settings.min_hessian_leaf
+        self.given_min_gain = settings.min_split_gain
+        self.given_max_step = settings.max_delta_step
+        self.given_smoothing = settings.category_smoothing
         self.l1 = self.l2 = self.min_gain = self.max_step = self.smoothing = 0.0
         self.value_unit, self.gain_unit, self.min_hessian = 0.0, 0.0, 0
 
@@ -135,10 +131,8 @@ class Criterion(Struct):
         if split.rank <= 0 or split.gain <= self.min_gain:
             return False
         right_hessian = node.hessian - split.hessian
-        left, right = (
-            split.gradient / split.hessian,
-            (node.gradient - split.gradient) / right_hessian,
-        )
+        left = split.gradient / split.hessian
+        right = (node.gradient - split.gradient) / right_hessian
         noise = sqrt(split.count) / split.hessian + sqrt(node.count - split.count) / right_hessian
         return abs(left - right) > noise * (1 + smaller(abs(left), abs(right)))
 

@@ -62,11 +62,9 @@ class Grower(Job):
         self.pool.reset()
         criterion.rescale(output)
         root = self.trees.nodes[output, 0]
-        root.lower, root.upper, root.count = (
-            -criterion.max_step,
-            criterion.max_step,
-            splitting.sample.n_total,
-        )
+        root.lower = -criterion.max_step
+        root.upper = criterion.max_step
+        root.count = splitting.sample.n_total
         root.gradient = criterion.gradients.total(output, GRADIENT)
         root.hessian = criterion.gradients.total(output, HESSIAN)
         self.start_leaf(root, root, NONE, 0)
@@ -92,10 +90,8 @@ class Grower(Job):
     @kernel
     def split(self, index: int, first_child: int) -> None:
         splitting = self.splitting
-        nodes, split = (
-            self.trees.nodes[splitting.output],
-            self.trees.splits[splitting.output, index],
-        )
+        nodes = self.trees.nodes[splitting.output]
+        split = self.trees.splits[splitting.output, index]
         parent, left, right = nodes[index], nodes[first_child], nodes[first_child + 1]
         parent.left = first_child
         left.gradient, right.gradient = split.gradient, parent.gradient - split.gradient
@@ -164,11 +160,9 @@ class Grower(Job):
     @kernel
     def finish(self, output: int) -> None:
         """Turn fixed-point units into the user's, and add the tree to the scores."""
-        n_nodes, nodes, splits = (
-            self.trees.n_nodes[output],
-            self.trees.nodes[output],
-            self.trees.splits[output],
-        )
+        n_nodes = self.trees.n_nodes[output]
+        nodes = self.trees.nodes[output]
+        splits = self.trees.splits[output]
         for i in range(n_nodes):
             nodes[i].value *= self.criterion.value_unit
             splits[i].gain *= self.criterion.gain_unit

@@ -68,12 +68,10 @@ class TreeLearner:
         team: Team,
         cluster: Cluster,
     ) -> None:
-        self._train, self._validation, self._mapper, self._settings = (
-            train,
-            validation,
-            mapper,
-            settings,
-        )
+        self._train = train
+        self._validation = validation
+        self._mapper = mapper
+        self._settings = settings
         self._refit, self._seed, self._team, self._cluster = refit, seed, team, cluster
         self._samples_rows = samples_rows
         n_outputs, n_rows = train.scores.shape
@@ -120,12 +118,10 @@ class TreeLearner:
             )
 
     def _assemble(self, team: Team, pool_bytes: int) -> Grower:
-        settings, trees, layout, gradients = (
-            self._settings,
-            self._trees,
-            self._layout,
-            self._gradients,
-        )
+        settings = self._settings
+        trees = self._trees
+        layout = self._layout
+        gradients = self._gradients
         train, features = self._train, self._train.binned.features
         directions = settings.monotonic[self._mapper.columns].astype(np.int64)
         partition = Partition(train.binned, trees, self.sample.bounds, team.size)

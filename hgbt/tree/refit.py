@@ -40,17 +40,13 @@ class LeafRefit(Job):
         state: Array,
     ) -> None:
         self.n_tasks, self.partition, self.gradients = 0, partition, gradients
-        self.targets, self.scores, self.levels, self.reach, self.state = (
-            targets,
-            scores,
-            levels,
-            reach,
-            state,
-        )
-        self.residuals, self.weights = (
-            np.empty(scores.shape[1]),
-            np.empty(scores.shape[1], np.int64),
-        )
+        self.targets = targets
+        self.scores = scores
+        self.levels = levels
+        self.reach = reach
+        self.state = state
+        self.residuals = np.empty(scores.shape[1])
+        self.weights = np.empty(scores.shape[1], np.int64)
 
     @kernel
     def run(self, task: int, thread: int) -> None:
@@ -72,11 +68,9 @@ class LeafRefit(Job):
     @kernel
     def gather(self, output: int, leaf: int) -> tuple[Array, Array]:
         """Copy a leaf's residuals and weights to a stretch of scratch that is the leaf's alone."""
-        partition, cells, bits = (
-            self.partition,
-            self.gradients.cells(output),
-            self.gradients.count_bits,
-        )
+        partition = self.partition
+        cells = self.gradients.cells(output)
+        bits = self.gradients.count_bits
         targets, scores = self.targets[output % len(self.targets)], self.scores[output]
         begin = 0
         for shard in range(len(partition.ranges)):

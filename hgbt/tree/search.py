@@ -106,11 +106,9 @@ class ThresholdSearch(Struct):
             is_held = True
         best.rank, best.feature = rank, feature
         best.gain = criterion.gain(left, left_hessian, node, direction, is_held)
-        best.gradient, best.hessian, best.count = (
-            gradient + extra[0],
-            hessian + extra[1],
-            count + extra[2],
-        )
+        best.gradient = gradient + extra[0]
+        best.hessian = hessian + extra[1]
+        best.count = count + extra[2]
         return cut
 
     @inline
@@ -120,10 +118,8 @@ class ThresholdSearch(Struct):
         """Find the range of cuts that leave both children large enough, by two binary searches."""
         min_hessian, min_count = self.criterion.min_hessian, self.criterion.min_count
         low_hessian, low_count = min_hessian - extra[1], min_count - extra[2]
-        high_hessian, high_count = (
-            node.hessian - min_hessian - extra[1],
-            node.count - min_count - extra[2],
-        )
+        high_hessian = node.hessian - min_hessian - extra[1]
+        high_count = node.count - min_count - extra[2]
         begin = end = first
         while n_cuts > 0:
             half = n_cuts >> 1
