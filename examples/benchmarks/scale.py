@@ -110,11 +110,13 @@ def startup():
     ours = "from hgbt import HistGBClassifier as Model" + fit
     theirs = "from sklearn.ensemble import HistGradientBoostingClassifier as Model" + fit
     with tempfile.TemporaryDirectory() as folder:
-        runs = {
-            "hgbt": lambda: python(ours, NUMBA_CACHE_DIR=folder).wait(),
-            "scikit-learn": lambda: python(theirs).wait(),
-        }
-        print(f"import, fit and predict with an empty cache: {measure(runs['hgbt'])[0]:.1f} s")
+
+        def start(cache):
+            return python(ours, NUMBA_CACHE_DIR=f"{folder}/{cache}").wait()
+
+        firsts = ", ".join(f"{measure(partial(start, cache))[0]:.1f}" for cache in range(3))
+        print(f"import, fit and predict with an empty cache: {firsts} s")
+        runs = {"hgbt": partial(start, 0), "scikit-learn": lambda: python(theirs).wait()}
         print(
             "then:", {name: round(seconds, 2) for name, seconds in interleaved(runs, 5)[0].items()}
         )

@@ -63,7 +63,7 @@ def compare(name, n_leaves, options):
         print(f"{name}, {n_rows} rows: {', '.join(times)}: {ratio:.1f}x", flush=True)
 
 
-if __name__ == "__main__":
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     tables = ["generated", "higgs_sample", "adult", "sms_spam_bow"]
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
@@ -71,8 +71,12 @@ if __name__ == "__main__":
     parser.add_argument("--rows", nargs="+", type=int, default=[500])
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     for name in options.tables:
         if name == "generated" or public_data.available(name):
             for n_leaves in options.leaves:
                 compare(name, n_leaves, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import peers
 import polars as pl
+import shap_speed
+import storage_speed
 from cases import CASES, generated, one_hot
 from sklearn import metrics
 from sklearn.base import clone
@@ -20,6 +22,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from threadpoolctl import threadpool_limits
 from timing import interleaved, peak_growth
 
+PARTS = "fit", "predict", "search", "shap", "storage"
 CONTENDER = 1.15  # a peer within this factor of the fastest on the first turn runs every turn
 BRIEF = 0.1  # seconds; so does one quicker than this, whose first turn is mostly warming up
 
@@ -96,9 +99,8 @@ def time_fits(names, repeats):
         weights = np.random.default_rng(0).lognormal(size=len(y)) if case.is_weighted else None
         models = peers.make_models(case.parameters, case.is_regression, case.n_threads, X)
         with threadpool_limits(case.n_threads, "openmp"):
-            predictor(clone(models["hgbt"]).set_params(max_iter=1).fit(X, y))(
-                X_test
-            )  # loads kernels
+            warm_up = clone(models["hgbt"]).set_params(max_iter=1).fit(X, y)  # loads the kernels
+            predictor(warm_up)(X_test)
             fits = {key: partial(peers.fit, model, X, y, weights) for key, model in models.items()}
             seconds, memory = race(fits, repeats)
             predictions = {
@@ -140,6 +142,11 @@ def fitted(X, y):
     return {name: model.fit(X, y) for name, model in models.items()}
 
 
+def repeat(call, n_times):
+    for _ in range(n_times):
+        call()
+
+
 def time_predictions(repeats):
     header("Rows for predict_proba", "hgbt (ms)", "Fastest peer (ms)", "Ratio")
     dense, _, labels, _ = generated(1_000_000, 28)
@@ -158,6 +165,9 @@ def time_predictions(repeats):
                 name: partial(model.predict_proba, X[:n_rows]) for name, model in models.items()
             }
             report(f"{kind} of {n_rows:,}", calls, 101 if n_rows <= 100 else repeats)
+            if n_rows == 1:
+                loops = {name: partial(repeat, call, 100) for name, call in calls.items()}
+                report(f"{kind} of 1, 100 times running", loops, 5)
         if kind == "array":
             stagers = {name: models[name].staged_predict_proba for name in ("hgbt", "scikit-learn")}
             calls = {
@@ -190,10 +200,10 @@ def time_searches(repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help='parts of names, or "fit", "predict" or "search"')
+    parser.add_argument("words", nargs="*", help=f"parts of cases' names, or any of {PARTS}")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    words = options.words or ["fit", "predict", "search"]
+    words = options.words or PARTS
     warnings.simplefilter("ignore")
     if chosen := [name for name in CASES if "fit" in words or any(word in name for word in words)]:
         time_fits(chosen, options.repeats)
@@ -201,3 +211,9 @@ if __name__ == "__main__":
         time_predictions(options.repeats)
     if "search" in words:
         time_searches(options.repeats)
+    if "shap" in words:
+        print()
+        shap_speed.main([])
+    if "storage" in words:
+        print()
+        storage_speed.main()

@@ -48,7 +48,7 @@ def steps(model, save, load, predict, path, row):
     }
 
 
-def main(folder):
+def compare(folder):
     X, y = make_regression(10_000, 8, noise=10, random_state=0)
     print("| Trees, leaves | Library | File, MB | Save, ms | Load | Pickle | Unpickle |")
     print("|---|---|---|---|---|---|---|")
@@ -67,6 +67,10 @@ def main(folder):
             print(f"| {' | '.join(cells)} |")
 
 
-if __name__ == "__main__":
+def main():
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        compare(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -18,6 +18,7 @@ TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lin
 MAX_ROWS = 2**31 - 1
 FLOAT64, FLOAT32, INT64, INT32, UINT8, SPARSE = range(6)
 KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i4", "u1"])}
+SIZES = tuple(dtype.itemsize for dtype in KINDS)
 KINDS[np.dtype(bool)] = UINT8
 # A sparse column's address is its number in the matrix. Reading a tile of a column starts to fetch
 # as many bytes of the next tile, which lie `LEAD` further on.
@@ -199,37 +200,30 @@ def read_source(source: Array, begin: int, values: Array) -> None:
 @outlined
 def _read_any(source: Array, rows: Array, begin: int, values: Array) -> None:
     """Read the given `rows` or, if there are none, those from `begin` on."""
-    kind = source[KIND]
+    kind, address, stride = source[KIND], source[ADDRESS] + source[STRIDE] * begin, source[STRIDE]
+    for line in range(0 if len(rows) else SIZES[kind] * TILE // 64):
+        prefetch_at(address + source[LEAD] + 64 * line)
     if kind == FLOAT64:
-        _read(source, np.float64, 8, rows, begin, values)
+        _read(address, stride, np.float64, rows, values)
     elif kind == FLOAT32:
-        _read(source, np.float32, 4, rows, begin, values)
+        _read(address, stride, np.float32, rows, values)
     elif kind == INT64:
-        _read(source, np.int64, 8, rows, begin, values)
+        _read(address, stride, np.int64, rows, values)
     elif kind == INT32:
-        _read(source, np.int32, 4, rows, begin, values)
+        _read(address, stride, np.int32, rows, values)
     else:
-        _read(source, np.uint8, 1, rows, begin, values)
+        _read(address, stride, np.uint8, rows, values)
 
 
 @inline
-def _read(source: Array, number: type, size: int, rows: Array, begin: int, values: Array) -> None:
-    address, stride = source[ADDRESS], source[STRIDE]
-    if len(rows):
-        for i in range(len(values)):
-            values[i] = peek(address + stride * rows[i], number)
-        return
-    address, whole = address + stride * begin, len(values) & -8
-    for line in range(size * TILE // 64):
-        prefetch_at(address + source[LEAD] + 64 * line)
-    if stride == size:  # a constant stride compiles to one load
-        for i in range(0, whole, 8):
-            store(values, i, peek_eight(address + size * i, size, number))
-    else:
-        for i in range(0, whole, 8):
-            store(values, i, peek_eight(address + stride * i, stride, number))
-    for i in range(whole, len(values)):
-        values[i] = peek(address + stride * i, number)
+def _read(address: int, stride: int, number: type, rows: Array, values: Array) -> None:
+    i = 0
+    while i + 8 <= len(values) and not len(rows):
+        store(values, i, peek_eight(address + stride * i, stride, number))
+        i += 8
+    while i < len(values):
+        values[i] = peek(address + stride * (rows[i] if len(rows) else i), number)
+        i += 1
 
 
 @kernel

@@ -6,11 +6,13 @@ optimised once as part of its caller. One that Python calls becomes machine code
 """
 
 import ctypes
+import gc
 import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import MethodType
 from typing import Any, TypeVar, cast
@@ -94,13 +96,11 @@ class Kernel:
         if stored is None:
             _announce()
             library = _Executable(_generator(), name)
-            compiled = self._compile(kinds, library)
+            with _collector_paused():
+                compiled = self._compile(kinds, library)
             library.export(compiled.fndesc.llvm_func_name)
             result = compiled.signature.return_type
-            stored = (
-                library.serialize_using_object_code(),
-                result == types.float64,
-            )
+            stored = library.serialize_using_object_code(), result == types.float64
             store(name, stored)
             return Entry(library, kinds, stored[1])
         return Entry(_generator().unserialize_library(stored[0]), kinds, stored[1])
@@ -201,6 +201,18 @@ def _generator() -> Any:
 @cache
 def _platform() -> tuple:
     return _generator().magic_tuple(), numba.__version__, sys.version_info[:2], CHECKED
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that collecting them would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _announce() -> None:

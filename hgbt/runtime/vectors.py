@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, register_model
 
 from hgbt.runtime.primitives import I8, I32, I64, Emission, extend, primitive
@@ -135,11 +136,24 @@ def peek_eight(address: Any, stride: Any, number: Any) -> Emission:
     given, kind = Vector(number.instance_type, 8), Vector(types.float64, 8)
 
     def emit(context: Any, builder: Any, at: Any, step: Any, _: Any) -> Any:
-        first, vector = builder.inttoptr(at, I8.as_pointer()), _machine_type(given)(None)
-        for lane in range(8):
-            place = builder.gep(first, [builder.mul(step, I64(lane))])
-            item = builder.load(builder.bitcast(place, vector.type.element.as_pointer()), align=1)
-            vector = builder.insert_element(vector, item, I32(lane))
+        first, narrow = builder.inttoptr(at, I8.as_pointer()), _machine_type(given)
+
+        def read(offset: Any, what: Any) -> Any:
+            place = builder.bitcast(builder.gep(first, [offset]), what.as_pointer())
+            return builder.load(place, align=1)
+
+        found = cgutils.alloca_once(builder, narrow)
+        are_adjacent = builder.icmp_signed("==", step, I64(given.dtype.bitwidth // 8))
+        with builder.if_else(are_adjacent) as (adjacent, apart):
+            with adjacent:
+                builder.store(read(I64(0), narrow), found)
+            with apart:
+                vector = narrow(None)
+                for lane in range(8):
+                    item = read(builder.mul(step, I64(lane)), narrow.element)
+                    vector = builder.insert_element(vector, item, I32(lane))
+                builder.store(vector, found)
+        vector = builder.load(found)
         if isinstance(given.dtype, types.Float):
             return builder.fpext(vector, _machine_type(kind))
         convert = builder.sitofp if given.dtype.signed else builder.uitofp

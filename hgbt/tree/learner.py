@@ -168,7 +168,9 @@ class TreeLearner:
             return 0
         if n_threads == 1 or len(layout.blocks) >= 4 * n_threads or not layout.updates_per_row:
             return NEVER
-        return max(1024 * n_threads, int(16 * n_threads * layout.n_cells / layout.updates_per_row))
+        # Updates for each cell merged. Fewer will do where threads would otherwise have no task.
+        n_updates = 16 if len(layout.groups) >= n_threads else 4
+        return n_threads * max(1024, int(n_updates * layout.n_cells / layout.updates_per_row))
 
 
 class _Nothing(Job):

@@ -14,10 +14,10 @@ from hgbt.model.replay import (
     number_leaves,
     place_of,
 )
-from hgbt.runtime.compiler import kernel
-from hgbt.runtime.intrinsics import fetch_add
+from hgbt.runtime.compiler import kernel, outlined
+from hgbt.runtime.intrinsics import count_bits, fetch_add
 from hgbt.runtime.structs import Job
-from hgbt.runtime.vectors import smaller
+from hgbt.runtime.vectors import load, smaller, store, vector_of
 from hgbt.runtime.views import Array, aligned_empty, reinterpret
 from hgbt.tree.partition import Partition
 from hgbt.tree.records import NONE
@@ -133,15 +133,20 @@ class Routing(Scoring):
         totals = self.leaf_weights[thread][: len(nodes) // 2 + 1]
         for leaf in range(len(totals)):
             values[leaf], totals[leaf] = nodes[leaf_nodes[leaf]].value, 0
+        weights, leaf_sets = self.weights, self.leaf_sets[thread]
         for first in range(begin, end, TILE):
             start = smaller(first, end - TILE)  # the last tile overlaps the one before
             leaves, scores = self.find_leaves(start, len(totals), thread), self.scores[output]
+            if start == first and not len(weights):
+                _add_by_row(values, leaves, scores[start:])
+                for word in range(SET * len(totals) if self.weighs_leaves else 0):
+                    totals[word // SET] += count_bits(leaf_sets[word])
+                continue
             for row in range(first, start + TILE):
-                scores[row] += values[leaves[place_of(row - start)]]
-            for row in range(first, start + TILE if self.weighs_leaves else 0):
-                totals[leaves[place_of(row - start)]] += (
-                    self.weights[row] if len(self.weights) else 1
-                )
+                leaf = leaves[place_of(row - start)]
+                scores[row] += values[leaf]
+                if self.weighs_leaves:
+                    totals[leaf] += weights[row] if len(weights) else 1
         for leaf in range(len(totals)):
             fetch_add(self.partition.trees.weights[output], leaf_nodes[leaf], totals[leaf])
 
@@ -155,3 +160,12 @@ class Routing(Scoring):
         divide_rows(self.steps[thread][: n_leaves - 1], sets, leaf_sets)
         number_leaves(leaf_sets, n_leaves, self.leaves[thread])
         return self.leaves[thread]
+
+
+@outlined
+def _add_by_row(values: Array, leaves: Array, scores: Array) -> None:
+    for row in range(0, TILE, 4):
+        four = leaves[place_of(row) :]
+        a, b, c, d = four[0], four[place_of(1)], four[place_of(2)], four[place_of(3)]
+        found = vector_of(values[a], values[b], values[c], values[d])
+        store(scores, row, load(scores, row, 4) + found)
