@@ -16,11 +16,10 @@ from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.vectors import load, shuffle, smaller, store, vector_of
 from hgbt.runtime.views import Array, aligned_empty, clear, flat
 from hgbt.tree.fixed_point import FixedPoint
-from hgbt.tree.partition import BEGIN, END, Partition
+from hgbt.tree.partition import AHEAD, BEGIN, END, Partition
 
 BATCH = 4096  # rows gathered at once
 LANE_ROOM = BATCH + 8  # not a power of two, or a row's lanes would share a cache set
-AHEAD = 32  # rows by which prefetching leads
 
 
 class HistogramBuilder(Struct):

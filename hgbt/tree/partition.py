@@ -22,7 +22,7 @@ from hgbt.tree.records import Trees
 
 BEGIN, END = range(2)
 MIN_SHARD, MAX_SHARD = 2048, 2**17
-LOOKAHEAD = 32  # row numbers past a node's end that may be read, to prefetch their data
+AHEAD = 64  # rows by which prefetching leads, so that as many past a node's end may be read
 # For each byte, the numbers of its set bits and then of the others.
 ORDERS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
@@ -62,7 +62,7 @@ class Partition(Struct):
 
     def __init__(self, binned: BinnedColumns, trees: Trees, bounds: Array, n_threads: int) -> None:
         self.binned, self.trees, self.bounds = binned, trees, bounds
-        self.rows = np.zeros(binned.n_rows + LOOKAHEAD, np.uint32)
+        self.rows = np.zeros(binned.n_rows + AHEAD, np.uint32)
         self.ranges = np.zeros((len(bounds) - 1, trees.nodes.shape[1] + 8, 2), np.uint32)
         self.orders = ORDERS.ravel()
         self.marks = np.zeros(binned.n_rows, np.uint8)
