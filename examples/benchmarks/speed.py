@@ -25,6 +25,7 @@ from timing import interleaved, peak_growth
 PARTS = "fit", "predict", "search", "shap", "storage"
 CONTENDER = 1.15  # a peer within this factor of the fastest on the first turn runs every turn
 BRIEF = 0.1  # seconds; so does one quicker than this, whose first turn is mostly warming up
+BRIEF_TURNS = 15  # if all are that quick, since one hiccup would then move the median
 
 
 def race(contestants, repeats):
@@ -41,6 +42,8 @@ def race(contestants, repeats):
     limit = max(BRIEF, CONTENDER * seconds[fastest_peer(seconds)])
     rivals = [name for name in seconds if seconds[name] <= limit and name != peers.QUANTIZED]
     again = {name: contestants[name] for name in {"hgbt", *rivals}}
+    if max(seconds[name] for name in again) < BRIEF:
+        repeats = max(repeats, BRIEF_TURNS)
     turns = [seconds] + [seconds | interleaved(again, 1)[0] for _ in range(repeats - 1)]
     return {name: statistics.median(turn[name] for turn in turns) for name in seconds}, memory
 

@@ -39,7 +39,7 @@ GROUP = np.dtype(
 class Layout(Struct):
     binned: BinnedColumns
     first_cells: Array  # per feature
-    carries: Array  # per pair of cells: 0 if it begins a feature or a column, else -1
+    carries: Array  # per pair of cells: false if it begins a feature or a column
     owners: Array  # per pair of cells: its feature if that is screened, else -1
     stretch_cells: Array  # where each stretch begins
     stretch_members: Array  # where its features begin in `members`
@@ -90,7 +90,7 @@ class Layout(Struct):
 
     def _find_stretches(self, n_dense: int) -> None:
         features, cells = self.binned.features, self.column_cells
-        self.carries = np.full(cells[-1] // 2, -1)
+        self.carries = np.ones(cells[-1] // 2, np.uint8)
         self.carries[self.first_cells // 2] = self.carries[cells[:-1] // 2] = 0
         begins_stretch = np.ones(len(cells), bool)
         begins_stretch[n_dense + 1 : -1] = np.diff(cells[n_dense:-1] // STRETCH_CELLS)

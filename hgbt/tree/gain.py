@@ -114,9 +114,8 @@ class Criterion(Struct):
         right = self.best_value(right_gradient, right_hessian, node)
         gain = self.saving(left_gradient, left_hessian, node.value, left)
         gain += self.saving(right_gradient, right_hessian, node.value, right)
-        gain -= self.l2 * node.value * node.value + 2 * self.l1 * abs(
-            node.value
-        )  # the second leaf's penalty
+        # The second leaf's penalty.
+        gain -= self.l2 * node.value * node.value + 2 * self.l1 * abs(node.value)
         return where((right - left) * float(direction) >= 0.0, gain, 0.0)
 
     @inline

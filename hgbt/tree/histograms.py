@@ -192,7 +192,7 @@ def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
     for pair in range(len(carries) - 1, -1, -1):
         low, high = load(cells, 4 * pair, 2), load(cells, 4 * pair + 2, 2)
         cumulative = totals - shuffle(high, zero, 0, 1, 2, 3) - later
-        later = (later + (_twice(low) + _twice(high))) & carries[pair]
+        later = later + (_twice(low) + _twice(high)) if carries[pair] else _twice(zero)
         store(cells, 4 * pair, cumulative)
         if len(parent):
             store(parent, 4 * pair, load(parent, 4 * pair, 4) - cumulative)

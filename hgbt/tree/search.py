@@ -131,8 +131,8 @@ class ThresholdSearch(Struct):
         return begin - first, end - first
 
     @inline
-    def left_sums(self, cells: Array, cut: int, extra: Sums) -> tuple[Any, Any]:
-        gradients, hessians = _unpack(cells, cut)
+    def left_sums(self, words: tuple, extra: Sums) -> tuple[Any, Any]:
+        gradients, hessians = words
         hessians = hessians >> self.criterion.gradients.count_bits
         return from_fixed(gradients + extra[0]), from_fixed(hessians + extra[1])
 
@@ -141,10 +141,12 @@ class ThresholdSearch(Struct):
         self, gain: float, cells: Array, begin: int, end: int, extra: Sums, node: Any
     ) -> bool:
         """Rule out most features at half the cost of a scan: no division, and no note of where."""
-        criterion, excess = self.criterion, vector_of(0.0, 0.0, 0.0, 0.0)
+        if end - begin < 8:
+            return True
+        criterion, excess = self.criterion, vector_of(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         bar = NEARLY * (gain + criterion.shrinkage(node)) * (node.hessian + 2 * criterion.l2)
-        for cut in range(begin, end, 4):
-            gradients, hessians = self.left_sums(cells, larger(begin, smaller(cut, end - 4)), extra)
+        for cut in range(begin, end, 8):
+            gradients, hessians = self.left_sums(_unpack_eight(cells, smaller(cut, end - 8)), extra)
             square, product = criterion.contrast(gradients, hessians, node)
             excess = larger(square - bar * product, excess)
         return count_true(excess > 0.0) > 0
@@ -164,7 +166,7 @@ class ThresholdSearch(Struct):
         best = vector_of(0, 0, 0, 0)
         tags = LAST_BIN - begin - vector_of(0, 2, 1, 3)  # the order that unpacking leaves cuts in
         for cut in range(begin, end, 4):
-            gradients, hessians = self.left_sums(cells, cut, extra)
+            gradients, hessians = self.left_sums(_unpack(cells, cut), extra)
             gains = self.criterion.gain(gradients, hessians, node, direction, is_held)
             best = larger(best, where(tags > LAST_BIN - end, rank_of(gains) | tags, 0))
             tags -= 4
@@ -187,7 +189,7 @@ class ThresholdSearch(Struct):
             _, counts = _unpack(counted, cell)
             counts &= gradients.count_mask
             is_allowed = (counts >= fewest) & (counts <= most)
-            left, left_hessians = self.left_sums(cells, cell, (0, 0, 0))
+            left, left_hessians = self.left_sums(_unpack(cells, cell), (0, 0, 0))
             gains = criterion.gain(left, left_hessians, node, 0, is_held)
             ranks = where(is_allowed, rank_of(gains), 0)
             if count_true(ranks >= rival):
@@ -203,6 +205,13 @@ def _unpack(cells: Array, first: int) -> tuple[Any, Any]:
     """Return the two words of four cells, in the order 0, 2, 1, 3, which is the quickest."""
     low, high = load(cells, 2 * first, 4), load(cells, 2 * first + 4, 4)
     return shuffle(low, high, 0, 4, 2, 6), shuffle(low, high, 1, 5, 3, 7)
+
+
+@inline
+def _unpack_eight(cells: Array, first: int) -> tuple[Any, Any]:
+    low, high = load(cells, 2 * first, 8), load(cells, 2 * first + 8, 8)
+    even = shuffle(low, high, 0, 8, 2, 10, 4, 12, 6, 14)
+    return even, shuffle(low, high, 1, 9, 3, 11, 5, 13, 7, 15)
 
 
 @inline
