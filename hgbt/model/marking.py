@@ -23,20 +23,18 @@ class Marking(Job):
 
     program: Program
     table: Table
-    sets: Array  # for each tile if they are kept, and else for each thread
-    keeps_sets: int
+    sets: Array  # per thread
     scratch: Array  # per thread: a tile of values, of bins and of codes
 
-    def __init__(self, program: Program, table: Table, n_threads: int, keeps_sets: bool) -> None:
+    def __init__(self, program: Program, table: Table, n_threads: int) -> None:
         self.n_tasks, self.program, self.table = -(-table.n_rows // TILE), program, table
-        self.keeps_sets = keeps_sets
-        self.sets = aligned_empty((self.n_tasks if keeps_sets else n_threads, SET * program.n_sets))
+        self.sets = aligned_empty((n_threads, SET * program.n_sets))
         self.scratch = aligned_empty((n_threads, 3, TILE))
 
     @kernel
     def run(self, task: int, thread: int) -> None:
         program, begin = self.program, task * TILE
-        n_rows, sets = smaller(TILE, self.table.n_rows - begin), self.sets_of(task, thread)
+        n_rows, sets = smaller(TILE, self.table.n_rows - begin), self.sets[thread]
         tile, bins = reinterpret(self.scratch[thread, 0], np.float64), self.scratch[thread, 1]
         codes = reinterpret(self.scratch[thread, 2], np.int8)
         clear(sets[:SET])
@@ -56,10 +54,6 @@ class Marking(Job):
             split, level = removals[i, 0], removals[i, 1]
             store(sets, split, load(sets, split, SET) ^ load(sets, level, SET))
 
-    @kernel
-    def sets_of(self, task: int, thread: int) -> Array:
-        return self.sets[task if self.keeps_sets else thread]
-
 
 class SparseMarking(Marking):
     """Reads a canonical CSR matrix entry by entry."""
@@ -70,8 +64,8 @@ class SparseMarking(Marking):
     codes: Array  # (n_threads, n_slots, TILE)
     used: Array  # per thread: those of a row's entries that some tree reads
 
-    def __init__(self, program: Program, table: Table, n_threads: int, keeps_sets: bool) -> None:
-        super().__init__(program, Table.of_nothing(table.n_rows, 1), n_threads, keeps_sets)
+    def __init__(self, program: Program, table: Table, n_threads: int) -> None:
+        super().__init__(program, Table.of_nothing(table.n_rows, 1), n_threads)
         matrix = table.matrix
         self.row_starts = np.ascontiguousarray(matrix.indptr, np.int64)
         self.columns = np.ascontiguousarray(matrix.indices, np.int32)
@@ -97,7 +91,7 @@ class SparseMarking(Marking):
                 for i in range(first_slots[column], first_slots[column + 1]):
                     found = count_below(edges.edges_of(i)[: edges.counts[i]], value)
                     codes[i, row] = where(value == value, found, MISSING) + LOWEST
-        sets = self.sets_of(task, thread)
+        sets = self.sets[thread]
         clear(sets[:SET])
         for i in range(len(slots)):
             _mark_codes(codes[i], slots[i], sets)

@@ -10,6 +10,7 @@ from hgbt.model.program import Program
 from hgbt.model.replay import (
     BYTE_LEAVES,
     FEW_LEAVES,
+    SET,
     add_few_values,
     add_large_tree,
     add_values,
@@ -23,7 +24,7 @@ from hgbt.runtime.compiler import kernel
 from hgbt.runtime.permutes import can_look_up
 from hgbt.runtime.structs import Job, address_of, call
 from hgbt.runtime.vectors import smaller
-from hgbt.runtime.views import Array, aligned_empty, flat
+from hgbt.runtime.views import Array, aligned_empty, copy, flat
 
 BATCH = 16  # trees whose values are added in one pass over a tile
 NO_OFFSET = np.empty((0, 0))
@@ -79,6 +80,7 @@ class Replay(TilePrediction):
     program: Program
     marking: Job
     sets: Array  # the marking's
+    kept_sets: Array  # per tile, if staged: those that steps read
     leaf_sets: Array  # per thread, as are the rest
     leaves: Array
     value_starts: Array
@@ -89,8 +91,9 @@ class Replay(TilePrediction):
     ) -> None:
         super().__init__(forest, table, offset, n_threads, is_staged)
         self.program = program = forest.compiled(Program)
-        marking: Marking = choose_marking(program, table)(program, table, n_threads, is_staged)
+        marking: Marking = choose_marking(program, table)(program, table, n_threads)
         self.marking, self.sets = marking, marking.sets
+        self.kept_sets = np.empty((self.n_tasks * is_staged, SET * program.n_step_sets), np.int64)
         self.leaf_sets = aligned_empty((n_threads, leaf_room(forest.max_leaves)))
         self.leaves = aligned_empty((n_threads, BATCH, TILE), np.uint8)
         self.max_leaves = forest.max_leaves
@@ -98,9 +101,13 @@ class Replay(TilePrediction):
 
     @kernel
     def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+        program, sets = self.program, self.sets[thread]
         if self.first_round == 0:
             call(address_of(self.marking), task, thread)
-        program, sets = self.program, self.sets[task if self.is_staged else thread]
+            if self.is_staged:
+                copy(self.kept_sets[task], sets[: SET * program.n_step_sets])
+        else:
+            sets = self.kept_sets[task]
         leaf_sets, leaves = self.leaf_sets[thread], self.leaves[thread]
         for first in range(self.first_round, self.end_round, BATCH):
             starts = self.value_starts[thread][: smaller(BATCH, self.end_round - first)]
