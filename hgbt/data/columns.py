@@ -3,6 +3,8 @@
 import datetime
 import decimal
 import numbers
+import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,6 +18,7 @@ Kind = Literal["number", "time", "duration", "level"]
 Level = str | int | float
 EPOCH = datetime.datetime(1970, 1, 1)
 EXACT_INTEGERS = 2**53  # below which float64 tells them apart
+WHOLE_INTERVAL = re.compile(r"([(\[])(-?\d+)(\.0)?, (-?\d+)(?:\.0)?([)\]])")  # as pandas writes one
 NUMBER_TYPES = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
 
@@ -141,6 +144,25 @@ def to_level(value: Any) -> Level | None:
     if isinstance(value, numbers.Integral | np.bool_) and kind_of(value) == "number":
         return int(value)
     return str(value) if kind_of(value) == "level" else to_number(value)
+
+
+def number_levels(levels: Sequence[Level]) -> dict[Level | None, int]:
+    """Give each level its place, also as other types of column hold it if that is no other's."""
+    codes: dict[Level | None, int] = {level: code for code, level in enumerate(levels)}
+    others = [(other, codes[level]) for level in levels for other in _other_forms(level)]
+    n_claims = Counter(other for other, _ in others)
+    return codes | {
+        other: code for other, code in others if n_claims[other] + (other in codes) == 1
+    }
+
+
+def _other_forms(level: Level) -> Collection[Level]:
+    if isinstance(level, float) and level % 1 > 0:  # 0.1 is another number in float32
+        single = np.float32(level)
+        return [float(str(single)) if float(single) == level else float(single)]
+    if isinstance(level, str) and (interval := WHOLE_INTERVAL.fullmatch(level)):
+        return [interval.expand(r"\1\2, \4\5" if interval[3] else r"\1\2.0, \4.0\5")]
+    return ()
 
 
 def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collection) -> list | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.data.columns import Column, Kind, Level, is_missing, kind_of
+from hgbt.data.columns import Column, Kind, Level, is_missing, kind_of, number_levels
 from hgbt.data.sources import Source
 from hgbt.data.statistics import Statistic, look_up
 from hgbt.data.table import Table
@@ -25,9 +25,7 @@ MAX_LEVELS = 2**24  # float32 holds every code
 class Schema:
     n_columns: int
     names: list[str] | None  # if all are strings
-    levels: dict[
-        int, list[Level]
-    ]  # per categorical, most frequent first; a level's code is its place
+    levels: dict[int, list[Level]]  # per categorical, most frequent first; a code is a place
     times: dict[int, Kind]  # the columns of times and of durations
     ignored: tuple[int, ...]  # columns that are no features
     statistics: tuple[Statistic, ...] = ()  # statistic i is the table's column n_columns + i
@@ -45,10 +43,7 @@ class Schema:
 
     @cached_property
     def codes(self) -> dict[int, dict[Level | None, int]]:
-        return {
-            index: {level: code for code, level in enumerate(levels)}
-            for index, levels in self.levels.items()
-        }
+        return {index: number_levels(levels) for index, levels in self.levels.items()}
 
     def __reduce__(self) -> tuple:
         return Schema, (
@@ -103,11 +98,13 @@ class Schema:
             assert column.distinct is not None
             values = [value for value in column.distinct if not is_missing(value)]
             text = next((value for value in values if kind_of(value) == "level"), None)
+            if text is not None and wanted != "number":
+                raise ValueError(f"it held {wanted}s in training, and holds text here: {text!r}")
             if text is not None:
-                raise ValueError(
-                    f"it is numeric, but holds {text!r}. If these are categories, list the "
-                    "column in categorical_features"
-                )
+                advice = "If these are categories, list the column in categorical_features"
+                if not source.infers_categories:
+                    advice += ", or pass a frame, as a Pipeline does after set_output"
+                raise ValueError(f"it is not a categorical feature, but holds {text!r}. {advice}")
             found = Column.of_objects(column.values, values).kind
         if found != wanted and not column.is_empty():
             raise ValueError(f"it held {wanted}s in training, and holds {found}s here")

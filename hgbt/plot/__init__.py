@@ -3,6 +3,11 @@
 Each function draws on the `ax` given, or on a new figure of a size to suit, and returns the axes.
 """
 
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("hgbt.plot needs matplotlib: pip install matplotlib") from error
+
 from hgbt.plot.charts import importances, learning_curves, shap_summary
 from hgbt.plot.diagram import tree
 

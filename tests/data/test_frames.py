@@ -212,6 +212,28 @@ def test_intervals_from_cut_are_categories():
     assert_predicts_alike(model, frame, model.predict(frame))
 
 
+@pytest.mark.parametrize("n_rows", [3, 900])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("kind", ["intervals", "fractions"])
+def test_equal_levels_match_in_another_type(kind, step, n_rows):
+    x = np.arange(900) * 3 % 9 - 2.5
+    columns = {
+        "intervals": [pd.cut(x, [-3, 0, 3, 6]), pd.cut(x, [-3.0, 0, 3, 6])],
+        "fractions": [x + 0.2, (x + 0.2).round(1).astype(np.float32)],
+    }[kind]
+    then, now = (pd.DataFrame({"x": column}).round(1) for column in columns[::step])
+    model = HistGBRegressor(categorical_features=["x"]).fit(then, x)
+    np.testing.assert_allclose(model.predict(now[:n_rows]), x[:n_rows], atol=0.01)
+
+
+def test_levels_that_float32_merges_stay_apart():
+    x = np.resize([0.1, 0.1 + 1e-12, 0.3, float(np.float32(0.3)), np.nan], 500)
+    y = np.resize([0.0, 1, 2, 3, 4], 500)
+    model = HistGBRegressor(categorical_features=[0]).fit(x[:, None], y)
+    np.testing.assert_allclose(model.predict(x[:5, None]), y[:5], atol=0.01)
+    np.testing.assert_allclose(model.predict(np.float32([[0.1]])), 4, atol=0.01)  # unseen
+
+
 def test_sparse_dummies_stay_sparse_beside_other_columns(monkeypatch):
     monkeypatch.setattr(pd.arrays.SparseArray, "__array__", None)
     dummies = pd.get_dummies(pd.Series(WORDS), sparse=True).assign(other=OTHER, word=WORDS)
@@ -313,9 +335,10 @@ def test_a_column_that_cannot_be_used_is_named(column):
     [
         (WORDS, FLOATS, "were strings in training"),
         (pd.Categorical(NUMBERS), WORDS, "were numbers in training"),
-        (FLOATS, WORDS, "numeric, but holds 'level"),
+        (FLOATS, WORDS, "not a categorical feature, but holds 'level"),
         (FLOATS, MOMENTS, "held numbers in training, and holds times"),
         (MOMENTS, FLOATS, "held times in training, and holds numbers"),
+        (MOMENTS, WORDS, "held times in training, and holds text"),
     ],
 )
 def test_a_column_that_changed_its_kind_is_refused(then, now, cause, n_rows):
