@@ -41,7 +41,7 @@ def race(contestants, repeats):
         memory[name] = peak_growth(partial(first_turn, name))
     limit = max(BRIEF, CONTENDER * seconds[fastest_peer(seconds)])
     rivals = [name for name in seconds if seconds[name] <= limit and name != peers.QUANTIZED]
-    again = {name: contestants[name] for name in {"hgbt", *rivals}}
+    again = {name: contestants[name] for name in ("hgbt", *rivals)}
     if max(seconds[name] for name in again) < BRIEF:
         repeats = max(repeats, BRIEF_TURNS)
     turns = [seconds] + [seconds | interleaved(again, 1)[0] for _ in range(repeats - 1)]

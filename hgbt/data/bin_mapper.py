@@ -21,7 +21,7 @@ SAMPLE_ROWS = 50_000
 PROBE_ROWS = 1000
 SPARSE_SHARE = 0.1  # a column with fewer non-zeros than this is handled by its non-zeros
 ONE_HOT_SHARE = 0.75  # and so is one with fewer than this, if it never meets its neighbour's
-BATCH_VALUES = 2**19  # of the columns that are sorted together
+BATCH_VALUES = 2**18  # of the columns that are sorted together
 MAX_BINS = 2**16 - 1
 FEW_LEVELS = 4  # up to which each level is tried against the rest, however rare
 
@@ -157,6 +157,7 @@ def _cut_dense(
         repeated = None if weights is None else np.tile(weights, len(chosen))
         starts = n_sampled * np.arange(len(chosen) + 1)
         cuts = find_edges(samples.ravel(), repeated, starts, max_bins, team)
+        del samples, repeated  # before the next batch is made
         for column, edges, n_nan in zip(chosen.tolist(), cuts, n_missing.tolist(), strict=True):
             is_mixed = 0 < n_nan < n_sampled
             if not is_whole and len(edges) + 1 < max_bins:

@@ -13,7 +13,7 @@ from hgbt.data.table import count_below
 from hgbt.runtime.compiler import inline, kernel, outlined
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.sums import to_fixed
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 from hgbt.runtime.vectors import count_true, larger, load, smaller, store, where
 from hgbt.runtime.views import Array
 
@@ -44,7 +44,7 @@ def find_edges(
 
     parts = [slice(*span) for span in pairwise(starts.tolist())]
     is_worth_threads = len(values) > THREADED_SORT * max(len(parts), 32)
-    (team if is_worth_threads else Team()).map(sort, parts)
+    (team if is_worth_threads else lone_team()).map(sort, parts)
     job = _Cutting()
     job.n_tasks, job.values, job.starts, job.max_bins = len(parts), values, starts, max_bins
     job.weights = np.empty(0) if weights is None else weights

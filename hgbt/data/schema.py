@@ -15,7 +15,7 @@ from hgbt.data.sources import Source
 from hgbt.data.statistics import Statistic, look_up
 from hgbt.data.table import Table
 from hgbt.runtime.cluster import ALONE, Cluster
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 from hgbt.runtime.views import Array
 
 MAX_LEVELS = 2**24  # float32 holds every code
@@ -71,14 +71,14 @@ class Schema:
         return source.numeric_table().with_columns(columns)
 
     def encode_rows(self, source: Source) -> Array:
-        """Encode a few rows as a C-ordered float64 array, with as little set-up as can be."""
+        """Encode a few rows as an array of numbers, with as little set-up as can be."""
         if not self.times and (numbers := source.numbers(self.codes, self.ignored)) is not None:
             if self.statistics:
                 codes = {index: numbers[:, index] for index in self.levels}
                 numbers = np.column_stack([numbers, *look_up(self.statistics, codes, self.levels)])
-            return np.ascontiguousarray(numbers, np.float64)
+            return numbers
         table = self.encode(source)
-        return table.to_numpy(np.arange(table.n_columns), Team()).T.copy()
+        return table.to_numpy(np.arange(table.n_columns), lone_team()).T
 
     def _to_codes(self, index: int, column: Column, source: Source) -> Array:
         positions, given = column.to_levels()

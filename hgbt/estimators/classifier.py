@@ -110,6 +110,8 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     def _check_target(self, y: Any, name: str) -> Array:
+        if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
+            return y
         return column_or_1d(_as_labels(y), warn=True, input_name=name)
 
     def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:

@@ -32,7 +32,7 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def is_distributed(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    return type(X) is not np.ndarray and hasattr(type(X), "__dask_graph__")
 
 
 def fit_on_cluster(estimator: Any, train: Given, validation: Given) -> Any:

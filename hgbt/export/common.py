@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hgbt.model.forest import Forest
 from hgbt.model.walk import used_columns
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 from hgbt.runtime.views import Array
 
 
@@ -29,7 +29,7 @@ def encode(model: Any, X: Any) -> Array:
     """
     _check_model(model)
     table = model._schema.encode(model._open(X))
-    return np.ascontiguousarray(table.to_numpy(np.arange(model._schema.n_columns), Team()).T)
+    return np.ascontiguousarray(table.to_numpy(np.arange(model._schema.n_columns), lone_team()).T)
 
 
 def forest_to_export(model: Any, format_name: str) -> Forest:

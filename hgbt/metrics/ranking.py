@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from hgbt.metrics.gains import check_relevance, find_gains
 from hgbt.metrics.measures import DiscountedGain, Measure, ReciprocalRank, SummedPrecision
 from hgbt.metrics.queries import Queries, encode_qid
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 from hgbt.runtime.views import Array
 
 
@@ -115,7 +115,7 @@ def _average(
     ids = np.zeros(len(y), np.intp) if qid is None else encode_qid(qid, len(y))
     y, scores, weights, ids = (array[weights > 0] for array in (y, scores, weights, ids))
 
-    queries, team = Queries(ids), Team()
+    queries, team = Queries(ids), lone_team()
     gains, weights = find_gains(y, gain, queries), queries.mean(weights)
     found = measure(queries, gains, scores, k, team).compute()
     ideal = measure.ideal(queries, gains, k, team)

@@ -23,7 +23,8 @@ WALK_WORK = 16  # of a node, where rows walk
 def predict_rows(
     forest: Forest, rows: Array, offset: Array | None, n_rounds: int, link: Link
 ) -> Array:
-    """Predict a few rows of a C-ordered float64 array."""
+    """Predict a few rows of an array of numbers."""
+    rows = np.ascontiguousarray(rows, np.float64)
     kind, results = link.make_room(len(rows), forest.n_outputs)
     if offset is not None:
         results[:, : forest.n_outputs] = offset.T

@@ -12,7 +12,7 @@ from hgbt.runtime.compiler import inline, kernel
 from hgbt.runtime.intrinsics import prefetch
 from hgbt.runtime.structs import Job, Struct
 from hgbt.runtime.vectors import smaller
-from hgbt.runtime.views import Array, view_type, words_of
+from hgbt.runtime.views import Array, matrix_at
 
 # `number` is a split's threshold or a leaf's value.
 NODE = np.dtype([("number", np.float64), ("left", np.int32), ("column", np.int32)])
@@ -66,21 +66,20 @@ class RowWalk(Walk):
     def __init__(self, forest: Forest) -> None:
         super().__init__(forest)
         method: Any = RowWalk._predict
-        matrix, number = view_type(np.dtype(float), 2), types.int64
         # Working out the types at each call would take as long as a row does.
-        self._entry = method.entry(self.compiled_type, matrix, matrix, number, number, number)
+        self._entry = method.entry(self.compiled_type, *[types.int64] * 5)
 
     def predict(
         self, rows: Array, results: Array, n_rounds: int, has_offset: bool, link: int
     ) -> None:
         """Overwrite `results`, whose rows begin with their offsets if they have any."""
-        self._entry(self.address, *words_of(rows), *words_of(results), n_rounds, has_offset, link)
+        self._entry(self.address, id(rows), id(results), n_rounds, has_offset, link)
 
     @kernel
     def _predict(
-        self, rows: Array, results: Array, n_rounds: int, has_offset: int, link: int
+        self, rows_id: int, results_id: int, n_rounds: int, has_offset: int, link: int
     ) -> None:
-        n_outputs = len(self.baseline)
+        rows, results, n_outputs = matrix_at(rows_id), matrix_at(results_id), len(self.baseline)
         for output in range(n_outputs):
             for row in range(len(rows)):
                 offset = results[row, output] if has_offset else 0.0

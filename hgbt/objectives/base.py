@@ -38,6 +38,8 @@ class Labels:
         return exact_sum(self.weights, self.cluster)
 
     def mean(self, values: Array) -> float:
+        if self.weights is None and values.dtype == bool:
+            return float(self.cluster.sum(values.sum())) / self.total_weight
         terms = values if self.weights is None else values * self.weights
         return exact_sum(terms, self.cluster) / self.total_weight
 

@@ -22,7 +22,7 @@ from hgbt.plot.drawing import (
     parts_of,
     shorten,
 )
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 from hgbt.runtime.views import Array
 
 NAME_WIDTH = 48
@@ -144,7 +144,7 @@ def shap_summary(
     order = np.argsort(-np.abs(values[:, :, output]).mean(axis=0), kind="stable")[:max_features]
     columns, values = columns[order], values[:, order, output].T
 
-    features = table.to_numpy(columns, Team())
+    features = table.to_numpy(columns, lone_team())
     features[schema.is_categorical[columns]] = np.nan
     heights = [place + _swarm(own) for place, own in enumerate(values)]
     colours = LinearSegmentedColormap.from_list("", ["#1e88e5", "#8e44ad", "#ff0d57"])

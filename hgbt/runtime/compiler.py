@@ -30,7 +30,6 @@ from hgbt.runtime.primitives import Emission, define
 from hgbt.runtime.views import CHECKED, View, view_type, widened, words_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-OUT_OF_BOUNDS = "a kernel went out of bounds"
 _INTEGERS = int, np.integer, np.bool_
 _announced = threading.Event()
 
@@ -100,7 +99,7 @@ class Kernel:
                 compiled = self._compile(kinds, library)
             library.export(compiled.fndesc.llvm_func_name)
             result = compiled.signature.return_type
-            stored = library.serialize_using_object_code(), result == types.float64
+            stored = library.serialize_using_object_code(), str(result)
             store(name, stored)
             return Entry(library, kinds, stored[1])
         return Entry(_generator().unserialize_library(stored[0]), kinds, stored[1])
@@ -135,10 +134,11 @@ class Kernel:
 class Entry:
     """Machine code that Python calls with machine words, releasing the GIL meanwhile."""
 
-    def __init__(self, library: Any, kinds: tuple, returns_float: bool) -> None:
+    def __init__(self, library: Any, kinds: tuple, result: str) -> None:
         self._library, self._kinds = library, kinds
         self.address = library.get_pointer_to_function(library.name)
-        self._Places = (ctypes.c_double if returns_float else ctypes.c_int64) * 1
+        self._Places = (ctypes.c_double if result == "float64" else ctypes.c_int64) * 1
+        self._unread = self._Places() if result == "none" else None  # which all calls can share
         words: list = []
         for kind in kinds:
             word = ctypes.c_double if kind == types.float64 else ctypes.c_int64
@@ -148,10 +148,10 @@ class Entry:
         self._call = ctypes.CFUNCTYPE(ctypes.c_int, place, place, *words)(self.address)
 
     def __call__(self, *words: Any) -> Any:
-        places = self._Places()
+        places = self._Places() if self._unread is None else self._unread
         if self._call(places, places, *words) > 0:
-            raise IndexError(OUT_OF_BOUNDS)
-        return places[0]
+            raise IndexError("a kernel went out of bounds")
+        return None if places is self._unread else places[0]
 
 
 class _Fragment(codegen.JITCodeLibrary):

@@ -42,7 +42,8 @@ class Struct:
     def address(self) -> int:
         words = [self._entry_address()]
         for name in self.compiled_type.fields:
-            words += _words(getattr(self, name))
+            value = getattr(self, name)
+            words += (value,) if type(value) is int else _words(value)
         self._memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
         return address_of_data(self._memory)
 

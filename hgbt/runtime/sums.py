@@ -9,7 +9,7 @@ import numpy as np
 from hgbt.runtime.cluster import ALONE, Cluster
 from hgbt.runtime.compiler import inline, kernel
 from hgbt.runtime.structs import Job, Struct
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 from hgbt.runtime.vectors import as_bits, as_float, larger, load, smaller, vector_of
 from hgbt.runtime.views import Array, clear
 
@@ -173,7 +173,8 @@ def exact_sum(terms: Array, cluster: Cluster = ALONE) -> float:
     """Sum a flat array over the cluster."""
     values = np.zeros((1, padded(len(terms))))
     values[0, : len(terms)] = terms
-    return float(Summation(values, cluster.position(len(terms))[1], cluster).compute(Team())[0, 0])
+    summation = Summation(values, cluster.position(len(terms))[1], cluster)
+    return float(summation.compute(lone_team())[0, 0])
 
 
 def fix_weights(weights: Array, cluster: Cluster = ALONE) -> tuple[Array, float]:

@@ -19,7 +19,7 @@ from typing import Any, Self
 import joblib
 from numba import types
 
-from hgbt.runtime.compiler import OUT_OF_BOUNDS, kernel
+from hgbt.runtime.compiler import kernel
 from hgbt.runtime.intrinsics import (
     acquire,
     atomic_load,
@@ -30,7 +30,7 @@ from hgbt.runtime.intrinsics import (
     release,
     yield_core,
 )
-from hgbt.runtime.structs import Job, Struct, address_of, run_task
+from hgbt.runtime.structs import Job, Struct, address_of, call, run_task
 from hgbt.runtime.views import Array, aligned_empty
 
 # A thread's desk. Its ticket holds the end of its tasks above bit 32, and the next one below.
@@ -67,7 +67,7 @@ class Team(Struct):
     board: Array
     desks: Array
 
-    def __init__(self, size: int = 1) -> None:
+    def __init__(self, size: int) -> None:
         self.size = size
         memory = aligned_empty((size + 1, 16))  # two cache lines each
         memory[:] = 0
@@ -81,7 +81,7 @@ class Team(Struct):
     def for_work(n_shares: int, n_jobs: int | None) -> "Team":
         """Make a team with no more threads than there are shares of work that repay one."""
         size = 1 if n_shares < 2 else min(count_threads(n_jobs), n_shares)
-        return Team(size) if size > 1 else _lone_team()
+        return Team(size) if size > 1 else lone_team()
 
     def __enter__(self) -> Self:
         try:
@@ -115,8 +115,7 @@ class Team(Struct):
 
     def do(self, job: Job) -> None:
         """Run a job from Python."""
-        if self._dispatch(self.address, job.address, job.n_tasks):
-            raise IndexError(OUT_OF_BOUNDS)
+        self._dispatch(self.address, job.address, job.n_tasks)
 
     def map(self, function: Callable[[Any], Any], items: Any) -> list:
         """Apply a Python function that releases the GIL, as NumPy's sorts do, to each item."""
@@ -128,16 +127,15 @@ class Team(Struct):
     @kernel
     def run(self, job: Job) -> None:
         """Run a job from a kernel."""
-        pass_on(self.dispatch(address_of(job), job.n_tasks) > 0)
+        self.dispatch(address_of(job), job.n_tasks)
 
     @kernel
-    def dispatch(self, job: int, n_tasks: int) -> int:
+    def dispatch(self, job: int, n_tasks: int) -> None:
         board = self.board
         if self.size == 1 or n_tasks == 1:
-            n_failed = 0
             for task in range(n_tasks):
-                n_failed += run_task(job, task, 0)
-            return n_failed
+                call(job, task, 0)
+            return
         board[DONE] = 0
         end = n_tasks
         for thread in range(self.size - 1, -1, -1):
@@ -152,7 +150,7 @@ class Team(Struct):
         while atomic_load(board, DONE) < n_tasks:
             turns += 1
             _wait(turns)
-        return board[FAILED]
+        pass_on(board[FAILED] > 0)
 
     @kernel
     def take_tasks(self, thread: int) -> None:
@@ -198,9 +196,9 @@ class Team(Struct):
 
 
 @cache
-def _lone_team() -> Team:
+def lone_team() -> Team:
     """Return a team with no helpers, which has no state and so serves all callers at once."""
-    team = Team()
+    team = Team(1)
     _ = team.address
     return team
 

@@ -20,6 +20,7 @@ from numba.extending import make_attribute_wrapper, models, register_model
 from hgbt.runtime.primitives import I64, Emission, extend, primitive
 
 Array = np.ndarray[Any, np.dtype[Any]]
+OBJECT_HEADER = object.__basicsize__  # in an array, the data, rank and shape come next
 CHECKED = bool(numba.config.BOUNDSCHECK)
 
 
@@ -50,7 +51,7 @@ def view_type(dtype: np.dtype, ndim: int) -> View:
 
 def address_of_data(array: Array) -> int:
     """Read what `array.ctypes.data` gives, far quicker, from where NumPy's C interface has it."""
-    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
+    return ctypes.c_int64.from_address(id(array) + OBJECT_HEADER).value
 
 
 def words_of(array: Array) -> tuple[int, ...]:
@@ -158,6 +159,22 @@ def _set(view: View, index: Any, item: Any) -> Emission:
 @extend(len, View)
 def _length(view: View) -> Emission:
     return types.int64, lambda context, builder, array: parts(builder, array)[1][0]
+
+
+@primitive
+def matrix_at(identity: Any) -> Emission:
+    """See a C-ordered float64 matrix by its `id`, the quickest thing for Python to pass."""
+    result = View(types.float64, 2)
+
+    def emit(context: Any, builder: Any, address: Any) -> Any:
+        def word(start: Any, offset: int) -> Any:
+            return builder.load(builder.inttoptr(builder.add(start, I64(offset)), I64.as_pointer()))
+
+        data = builder.inttoptr(word(address, OBJECT_HEADER), I64.as_pointer())
+        shape = word(address, OBJECT_HEADER + 16)
+        return make_view(context, builder, result, data, [word(shape, 0), word(shape, 8)])
+
+    return result, emit
 
 
 @primitive

@@ -21,9 +21,8 @@ class History:
         # The newest trees, as bytes, which are far quicker to copy than records.
         self._sizes: list[int] = []
         arrays = trees.nodes, trees.splits, trees.weights, trees.levels
-        self._sources = [
-            array.view(np.uint8).reshape(*trees.nodes.shape, -1) for array in arrays if array.size
-        ]
+        self._sources = [array.reshape(-1).view(np.uint8).data for array in arrays]
+        self._widths = [array[0, :1].nbytes for array in arrays]
         self._kept = [bytearray() for _ in arrays]
 
     def record(self) -> None:
@@ -31,9 +30,10 @@ class History:
             self._trees.weights[:] = self._cluster.sum(self._trees.weights)
         sizes = self._trees.n_nodes.tolist()
         self._sizes += sizes
-        for source, kept in zip(self._sources, self._kept, strict=False):
-            for output, size in enumerate(sizes):
-                kept += source[output, :size].data
+        for output, size in enumerate(sizes):
+            first = output * self._trees.nodes.shape[1]
+            for kept, source, width in zip(self._kept, self._sources, self._widths, strict=True):
+                kept += source[first * width : (first + size) * width]
         if len(self._kept[0]) >= BATCH_NODES * NODE.itemsize:
             self._forests.append(self._convert())
             self._sizes, self._kept = [], [bytearray() for _ in self._kept]

@@ -11,7 +11,7 @@ from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.structs import Job, call
 from hgbt.runtime.sums import fix_weights, padded
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 from hgbt.runtime.views import Array, aligned_empty
 from hgbt.tree.evaluation import Evaluation
 from hgbt.tree.exchange import Exchange
@@ -79,7 +79,7 @@ class TreeLearner:
         # Threads that each grow whole trees never wait for one another.
         n_turns = -(-n_outputs // team.size)
         is_apart = cluster.size == 1 and team.size > 1 and n_outputs >= 0.8 * n_turns * team.size
-        teams = [Team() for _ in range(team.size)] if is_apart else [team]
+        teams = [lone_team()] * team.size if is_apart else [team]
 
         self._layout = Layout(train.binned, team, teams[0].size)
         self.pairs = aligned_empty((n_outputs, padded(2 * n_rows)), np.float64)
@@ -98,7 +98,7 @@ class TreeLearner:
         self.history = History(self._trees, mapper, weight_unit, cluster)
         self._growers = [self._assemble(each, POOL_BYTES // len(teams)) for each in teams]
         self._job = _Dispatch(self._growers, n_outputs) if is_apart else self._growers[0]
-        self._runner = team if is_apart else Team()
+        self._runner = team if is_apart else lone_team()
 
     def grow(self, round_number: int) -> None:
         self._gradients.convert(self._team)

@@ -17,7 +17,7 @@ from hgbt.data.table import Table
 from hgbt.estimators.recipe import make_recipe
 from hgbt.objectives.base import Labels
 from hgbt.objectives.regression import SquaredError
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 
 pytestmark = pytest.mark.kernels
 SMALL = {"target_statistics": True, "max_iter": 40, "max_leaf_nodes": 8, "random_state": 0}
@@ -50,11 +50,11 @@ def learn(labels):
     source, model = open_source(CODES[:, None]), HistGBRegressor(learning_rate=1.0)
     schema = learn_schema(source, [0])[0]
     recipe = make_recipe(model, SquaredError(1), source, schema, 0)
-    return TargetStatistics(data, schema.levels, max, recipe, 0, Team())
+    return TargetStatistics(data, schema.levels, max, recipe, 0, lone_team())
 
 
 def means_of(statistics, held_out=None):
-    return statistics.table(held_out).to_numpy(np.array([1]), Team())[0]
+    return statistics.table(held_out).to_numpy(np.array([1]), lone_team())[0]
 
 
 def swapped(labels, first, second):

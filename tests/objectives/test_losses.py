@@ -9,7 +9,7 @@ from hgbt.objectives.classification import Logistic, Softmax
 from hgbt.objectives.log_link import Gamma, Poisson, Tweedie
 from hgbt.objectives.regression import Huber, Quantile, SquaredError
 from hgbt.runtime.sums import padded
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import lone_team
 from tests.support import sample
 
 pytestmark = pytest.mark.kernels
@@ -55,12 +55,12 @@ def set_up(name, rng, n_rows):
 
 
 def mean_loss(loss, labels, raw):
-    return loss.bind_mean(labels, raw, Team())()
+    return loss.bind_mean(labels, raw, lone_team())()
 
 
 def derivatives(loss, labels, raw):
     pairs = np.zeros((len(raw), padded(2 * labels.n_rows)))
-    loss.bind_gradients(labels, raw, pairs, Team())()
+    loss.bind_gradients(labels, raw, pairs, lone_team())()
     return pairs[:, : 2 * labels.n_rows].reshape(*raw.shape, 2).transpose(2, 0, 1)
 
 
@@ -93,7 +93,7 @@ def test_no_constant_beats_the_baseline(name, has_offset, rng):
     loss, labels, raw = set_up(name, rng, 500)
     offset = (raw + 3) * has_offset
     labels = Labels(labels.y, labels.weights, offset if has_offset else None)
-    best = loss.baseline(labels, Team())[:, None] + offset
+    best = loss.baseline(labels, lone_team())[:, None] + offset
     for nudge in [*np.eye(len(raw)), *-np.eye(len(raw))]:
         assert mean_loss(loss, labels, best + 1e-3 * nudge[:, None]) > mean_loss(loss, labels, best)
 

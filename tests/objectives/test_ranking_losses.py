@@ -6,7 +6,7 @@ from hgbt.metrics import ndcg_score
 from hgbt.objectives.base import Labels
 from hgbt.objectives.ranking import LambdaRank, Pairwise
 from hgbt.runtime.sums import padded
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 
 pytestmark = pytest.mark.kernels
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 31, 64, 160, 161, 333, 700]
@@ -125,6 +125,6 @@ def test_the_mean_loss_is_one_minus_ndcg():
     y, qid, random = make_rows(5)
     scores, weights = random.normal(size=len(y)).round(1), random.lognormal(size=len(y))
     labels = Labels(y[None], weights, queries=qid)
-    mean = LambdaRank("linear", 30, True).bind_mean(labels, scores[None], Team())
+    mean = LambdaRank("linear", 30, True).bind_mean(labels, scores[None], lone_team())
     wanted = ndcg_score(y, scores, qid=qid, gain="linear", sample_weight=weights)
     assert mean() == pytest.approx(1 - wanted, abs=1e-12)
