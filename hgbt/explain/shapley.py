@@ -28,9 +28,7 @@ def shap_values(
     forest: Forest, schema: Schema, table: Table, n_jobs: int | None, used_only: bool = False
 ) -> tuple[Array, Array]:
     """Return the user's columns, all or those in use, and values by row, column and output."""
-    tour = forest.derived.get((Tour, schema))
-    if tour is None:
-        tour = forest.derived.setdefault((Tour, schema), Tour(forest, schema))
+    tour = forest.compiled(Tour, schema)
     columns = np.unique(tour.members) if used_only else np.arange(schema.n_columns)
     values = np.zeros((table.n_rows, len(columns), forest.n_outputs))
     row_work = int(np.diff(forest.starts) @ tour.rule_sizes)

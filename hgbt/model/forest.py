@@ -50,13 +50,14 @@ class Forest:
     def __reduce__(self) -> tuple:
         return Forest, (self.baseline, self.starts, self.nodes, self.levels)
 
-    def compiled(self, build: Callable[["Forest"], Any]) -> Any:
-        """Return a struct made from the forest, which is complete before other threads see it."""
-        if build not in self.derived:
-            form = build(self)
+    def compiled(self, build: Callable[..., Any], *arguments: Any) -> Any:
+        """Return the struct `build(self, *arguments)`, complete before other threads see it."""
+        key = build, arguments
+        if (form := self.derived.get(key)) is None:
+            form = build(self, *arguments)
             _ = form.address
-            self.derived.setdefault(build, form)
-        return self.derived[build]
+            form = self.derived.setdefault(key, form)
+        return form
 
     @cached_property
     def max_leaves(self) -> int:

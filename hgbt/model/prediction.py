@@ -48,7 +48,7 @@ def predict(
 def predict_stages(
     forest: Forest, table: Table, offset: Array | None, link: Link, n_jobs: int | None
 ) -> Iterator[Array]:
-    """Yield the predictions after each round. No thread outlives a step."""
+    """Yield the predictions after each round. Each step has a team of its own."""
     n_threads = _team(table, forest.starts[-1], n_jobs).size
     job = _engine(forest)(forest, table, offset, n_threads, is_staged=True)
     n_nodes = np.diff(forest.starts[:: forest.n_outputs])

@@ -26,10 +26,7 @@ SLOT = np.dtype(
         ("column", np.int64),
         ("base", np.int64),  # of the digits; there are one fewer fine sets
         ("n_coarse", np.int64),  # sets, of which the first is "code >= 0"
-        (
-            "first_set",
-            np.int64,
-        ),  # the coarse sets, the same without missing rows, and the fine ones
+        ("first_set", np.int64),  # the coarse sets, the same without missing rows, the fine ones
         ("zero_code", np.int64),
     ]
 )

@@ -123,7 +123,7 @@ class Loss(Struct):
         )
         best, step, least = start, np.zeros_like(start), np.inf
         for _ in range(NEWTON_STEPS):
-            scores[:] = (best + step)[:, None] + (0 if labels.offset is None else labels.offset)
+            scores[:] = labels.starting_scores(best + step)
             with np.errstate(all="ignore"):
                 fill()
             gradients, hessians = summation.compute(team).T

@@ -42,8 +42,7 @@ class Struct:
     def address(self) -> int:
         words = [self._entry_address()]
         for name in self.compiled_type.fields:
-            value = getattr(self, name)
-            words += (value,) if type(value) is int else _words(value)
+            words += _words(getattr(self, name))
         self._memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
         return address_of_data(self._memory)
 
@@ -91,6 +90,8 @@ def _fields(owner: type) -> tuple[tuple[str, Any], ...]:
 
 
 def _words(value: Any) -> tuple[int, ...]:
+    if type(value) is int:
+        return (value,)
     if isinstance(value, np.ndarray):
         return words_of(value)
     if isinstance(value, float):

@@ -103,6 +103,12 @@ def _lane(vector: Vector, index: Any) -> Emission:
     return vector.dtype, lambda context, builder, value, at: builder.extract_element(value, at)
 
 
+def _point_at(context: Any, builder: Any, array: Any, index: Any, at: Any, kind: Vector) -> Any:
+    indices = indices_of(context, builder, index, at)
+    place = locate(context, builder, array, indices, I64(kind.lanes))
+    return builder.bitcast(place, _machine_type(kind).as_pointer())
+
+
 @primitive
 def load(view: View, index: Any, lanes: Any) -> Emission:
     """Read a constant number of items of a flat view."""
@@ -111,10 +117,7 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
     kind = Vector(view.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, array: Any, at: Any, _: Any) -> Any:
-        place = locate(
-            context, builder, array, indices_of(context, builder, index, at), I64(kind.lanes)
-        )
-        return builder.load(builder.bitcast(place, _machine_type(kind).as_pointer()), align=1)
+        return builder.load(_point_at(context, builder, array, index, at, kind), align=1)
 
     return kind, emit
 
@@ -122,10 +125,7 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
 @primitive
 def store(view: View, index: Any, vector: Vector) -> Emission:
     def emit(context: Any, builder: Any, array: Any, at: Any, value: Any) -> None:
-        place = locate(
-            context, builder, array, indices_of(context, builder, index, at), I64(vector.lanes)
-        )
-        builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=1)
+        builder.store(value, _point_at(context, builder, array, index, at, vector), align=1)
 
     return (types.none, emit) if view.dtype == vector.dtype else None
 
