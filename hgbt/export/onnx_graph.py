@@ -14,6 +14,9 @@ from hgbt.runtime.views import Array
 OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first with float64 scores and sets of levels
 IR_VERSION = 10
 AT_MOST, BELOW, MEMBER = 0, 1, 6  # the modes of a split
+# Older onnxruntimes take a root for a leaf if its children have equal numbers, even where one is a
+# leaf's and one a split's. Two unused leaves put a tree's first leaf past its second split.
+N_UNUSED_LEAVES = 2
 
 
 def to_onnx(model: Any) -> Any:
@@ -52,14 +55,16 @@ def to_onnx(model: Any) -> Any:
 
 
 def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
-    """The operator numbers splits and leaves apart. A tree of one leaf is a split to it twice."""
+    """The operator numbers splits and leaves apart. A tree of one leaf is a split to two copies."""
     nodes, starts = forest.nodes, forest.starts
     trees = np.repeat(np.arange(forest.n_trees), np.diff(starts))
     is_leaf = nodes.left == LEAF
     is_listed = ~is_leaf
     is_listed[starts[:-1]] = True
     splits, split_numbers = np.flatnonzero(is_listed), np.cumsum(is_listed) - 1
-    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
+    copies = is_leaf * (1 + is_listed)
+    leaves, unused = np.repeat(np.arange(len(copies)), copies), (N_UNUSED_LEAVES, 0)
+    numbers = np.where(is_leaf, N_UNUSED_LEAVES + np.cumsum(copies) - copies, split_numbers)
     lefts = np.where(is_leaf[splits], splits, starts[trees[splits]] + nodes.left[splits])
     rights = lefts + ~is_leaf[splits]
     thresholds, counts = nodes.threshold[splits], nodes.n_levels[splits]
@@ -74,10 +79,10 @@ def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
         "nodes_missing_value_tracks_true": nodes.missing_left[splits].tolist(),
         "nodes_truenodeids": numbers[lefts].tolist(),
         "nodes_trueleafs": is_leaf[lefts].astype(int).tolist(),
-        "nodes_falsenodeids": numbers[rights].tolist(),
+        "nodes_falsenodeids": (numbers[rights] + is_leaf[splits]).tolist(),
         "nodes_falseleafs": is_leaf[rights].astype(int).tolist(),
-        "leaf_targetids": (trees[is_leaf] % forest.n_outputs).tolist(),
-        "leaf_weights": nodes.value[is_leaf],
+        "leaf_targetids": np.pad(trees[leaves] % forest.n_outputs, unused).tolist(),
+        "leaf_weights": np.pad(nodes.value[leaves], unused),
     }
     if len(forest.levels):
         ends = np.cumsum(counts[counts > 0])
