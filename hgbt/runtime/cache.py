@@ -7,32 +7,19 @@ there is no index to corrupt, processes need no lock, and stale code is never lo
 import hashlib
 import os
 import pickle
-import re
-import sys
 import uuid
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from (hgbt[\w.]*) import", re.MULTILINE)
+UNCACHED = uuid.uuid4().hex  # stands for what no other process could recognise
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
-
-
-@cache
-def _source(module: str) -> str:
-    return Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
-
-
-@cache
-def source_stamp(module: str) -> str:
-    """Digest a module's source with that of every hgbt module that it imports, however deep."""
-    source = _source(module)
-    return digest(source, [source_stamp(name) for name in _IMPORT.findall(source)])
+    """Hash the `repr` of some things. If `UNCACHED` is in any of them, it is in the result."""
+    text = repr(parts)
+    return hashlib.sha256(text.encode()).hexdigest()[:20] + UNCACHED * (UNCACHED in text)
 
 
 def folders() -> list[Path]:
@@ -58,6 +45,8 @@ def load(name: str) -> Any:
 
 def store(name: str, value: object) -> None:
     """Keep `value` for later processes, if any folder takes it."""
+    if UNCACHED in name:
+        return
     payload = pickle.dumps(value)
     for folder in folders():
         with suppress(OSError):

@@ -7,7 +7,6 @@ optimised once as part of its caller. One that Python calls becomes machine code
 
 import ctypes
 import gc
-import inspect
 import os
 import sys
 import threading
@@ -17,7 +16,6 @@ from functools import cache
 from types import MethodType
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
@@ -25,13 +23,15 @@ from numba.core import codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from hgbt.runtime.cache import digest, load, source_stamp, store
+from hgbt.runtime.cache import digest, load, store
 from hgbt.runtime.primitives import Emission, define
-from hgbt.runtime.views import CHECKED, View, view_type, widened, words_of
+from hgbt.runtime.stamps import Definition, stamp, toolchain
+from hgbt.runtime.views import View, view_type, widened, words_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _INTEGERS = int, np.integer, np.bool_
 _announced = threading.Event()
+_outdated = threading.Event()  # a kernel has read other values than it was stamped with
 
 
 def kernel(function: Function) -> Function:
@@ -57,12 +57,10 @@ def type_of(value: Any) -> Any:
     return types.int64 if isinstance(value, _INTEGERS) else value.compiled_type
 
 
-class Kernel:
+class Kernel(Definition):
     def __init__(self, function: Any, inlining: str | None) -> None:
-        self.function, self.inlining = function, inlining
+        super().__init__(function, inlining)
         self.__doc__ = function.__doc__
-        # Read now: after an upgrade, the file no longer holds the code that this process runs.
-        self._stamp = source_stamp(function.__module__)
         self.template = define(self, self._call_from_kernel)
         self._numba_type_ = types.Function(self.template)
         self._translations: dict[tuple, Any] = {}
@@ -89,8 +87,9 @@ class Kernel:
         return self._entries[key]
 
     def _load_or_compile(self, kinds: tuple) -> "Entry":
-        key = digest(self._stamp, [kind.name for kind in kinds], _platform())
-        name = f"{self.function.__qualname__}-{key}"
+        key = digest(stamp(self), [kind.name for kind in kinds], toolchain(), _processor())
+        # Not every file system takes the brackets of "<locals>".
+        name = f"{self.function.__qualname__.rpartition('>.')[2].strip('<>')}-{key}"
         stored = load(name)
         if stored is None:
             _announce()
@@ -100,7 +99,9 @@ class Kernel:
             library.export(compiled.fndesc.llvm_func_name)
             result = compiled.signature.return_type
             stored = library.serialize_using_object_code(), str(result)
-            store(name, stored)
+            # Numba refers to a large global array by its address.
+            if not (_outdated.is_set() or library.has_dynamic_globals):
+                store(name, stored)
             return Entry(library, kinds, stored[1])
         return Entry(_generator().unserialize_library(stored[0]), kinds, stored[1])
 
@@ -122,11 +123,12 @@ class Kernel:
         return compiled.signature.return_type, emit
 
     def _compile(self, kinds: tuple, library: Any) -> Any:
+        if self.description != self.describe():
+            _outdated.set()
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
-        declared = inspect.get_annotations(self.function).get("return")
-        result = {int: types.int64, float: types.float64}.get(declared)  # type: ignore[arg-type]
+        result = {int: types.int64, float: types.float64}.get(self.declared_result)
         contexts = cpu_target.typing_context, cpu_target.target_context
         return compiler.compile_extra(*contexts, self.function, kinds, result, flags, {}, library)
 
@@ -199,8 +201,8 @@ def _generator() -> Any:
 
 
 @cache
-def _platform() -> tuple:
-    return _generator().magic_tuple(), numba.__version__, sys.version_info[:2], CHECKED
+def _processor() -> tuple:
+    return _generator().magic_tuple()
 
 
 @contextmanager

@@ -16,10 +16,11 @@ from numba import types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, lower_setattr_generic, models, register_model
 
-from hgbt.runtime.cache import digest, source_stamp
+from hgbt.runtime.cache import digest
 from hgbt.runtime.compiler import Kernel, kernel, type_of
 from hgbt.runtime.intrinsics import pass_on
 from hgbt.runtime.primitives import I8, I32, I64, Emission, primitive
+from hgbt.runtime.stamps import stamp
 from hgbt.runtime.views import View, address_of_data, words_of
 
 _GAP = [0] * 7  # words that keep other objects, and their writers, out of a struct's cache lines
@@ -107,8 +108,10 @@ class StructType(types.Type):
         for (name, _), kind in zip(_fields(owner), kinds, strict=True):
             self.fields[name] = start, kind
             start += 1 + kind.ndim if isinstance(kind, View) else 1
-        stamp = "" if owner is Job else source_stamp(owner.__module__)
-        super().__init__(f"{owner.__qualname__}_{digest(stamp, [kind.name for kind in kinds])}")
+        members = {name: getattr(owner, name) for name in dir(owner)}
+        methods = {name: each for name, each in members.items() if isinstance(each, Kernel)}
+        layout = [*self.fields], [kind.name for kind in kinds], [*methods]
+        super().__init__(f"{owner.__qualname__}_{digest(layout, stamp(*methods.values()))}")
 
 
 _TYPES: dict[tuple, StructType] = {}

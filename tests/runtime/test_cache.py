@@ -103,3 +103,33 @@ def test_bounds_checks_work_on_a_warm_cache_in_the_chosen_folder(install):
     assert [file.parent for file in install.cached()] == [chosen / "hgbt"]
     checked = install.start("[10]", NUMBA_CACHE_DIR=str(chosen), NUMBA_BOUNDSCHECK="1")
     assert "IndexError" in checked.communicate()[1]
+
+
+def test_numbas_settings_have_caches_of_their_own_unless_they_leave_the_code_alone(install):
+    assert install.run(NUMBA_OPT="0") == (32, 1)
+    assert install.run() == (32, 1)
+    assert install.run(NUMBA_NUM_THREADS="1", NUMBA_THREADING_LAYER="workqueue") == (32, 0)
+    assert install.run(after_import="import numba; numba.config.LOOP_VECTORIZE = 0") == (32, 1)
+
+
+def test_another_llvmlite_or_a_changed_primitive_compiles_again(install):
+    assert install.run() == (32, 1)
+    with (install.package / "runtime" / "views.py").open("a") as file:
+        file.write("# changed\n")
+    assert install.run() == (32, 1)
+    (install.package / "__init__.py").write_text("import llvmlite; llvmlite.__version__ += '.1'")
+    assert install.run() == (32, 1)
+
+
+def test_a_global_that_changes_before_the_compiler_reads_it_is_not_cached_as_the_old(install):
+    (install.package / "callee.py").write_text(CALLEE.replace("x + 1", "x + SIZE") + "SIZE = 1")
+    change = "hgbt.caller.total(numpy.zeros(2)); hgbt.callee.SIZE = 2"
+    assert install.run(after_import=change) == (34, 1)
+    assert install.run() == (32, 1)
+
+
+def test_a_large_global_array_is_not_cached_by_its_address(install):
+    table = "import numpy; TABLE = numpy.arange(2**18)"
+    (install.package / "callee.py").write_text(CALLEE.replace("x + 1", "TABLE[x]") + table)
+    assert install.run() == (30, 1)
+    assert not install.cached()
