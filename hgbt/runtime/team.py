@@ -8,9 +8,10 @@ helper that the system has set aside costs little. Helpers sleep when idle and e
 import _thread
 import ctypes
 import os
+import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -40,6 +41,8 @@ LOW_HALF = 2**32 - 1
 SPINS, YIELDS = 400, 1200  # waiting turns before a thread yields its core, and before it sleeps
 PATIENCE = 2e-4  # seconds to wait for a helper to end; one without a core ends when it gets one
 
+# Python refuses new threads as it shuts down, and so may the system. The others then do the work.
+_unless_refused = suppress(RuntimeError)
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
 
@@ -93,7 +96,8 @@ class Team(Struct):
                 weakref.finalize(self, _free_lock, lock).atexit = False
                 self._n_helpers = thread
                 # Unlike `Thread.start`, this does not wait for the thread to be given a core.
-                _thread.start_new_thread(self._help, (thread,))
+                with _unless_refused:
+                    _thread.start_new_thread(self._help, (thread,))
         except BaseException:
             self.__exit__()
             raise
@@ -121,8 +125,35 @@ class Team(Struct):
         """Apply a Python function that releases the GIL, as NumPy's sorts do, to each item."""
         if self.size == 1 or len(items) < 2:
             return [function(item) for item in items]
-        with ThreadPoolExecutor(self.size) as pool:
-            return list(pool.map(function, items))
+        # Not an executor, which takes no work once the main thread has ended.
+        waiting, results = deque(enumerate(items)), [None] * len(items)
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    results[place] = function(item)
+                except BaseException as error:
+                    errors.append(error)
+                    waiting.clear()
+
+        helpers = [threading.Thread(target=work) for _ in range(1, min(self.size, len(items)))]
+        try:
+            with _unless_refused:
+                for helper in helpers:
+                    helper.start()
+            work()
+        finally:
+            waiting.clear()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+        if errors:
+            raise errors[0]
+        return results
 
     @kernel
     def run(self, job: Job) -> None:
