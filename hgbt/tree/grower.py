@@ -56,10 +56,10 @@ class Grower(Job):
     @kernel
     def plant(self, output: int) -> None:
         criterion, splitting = self.criterion, self.splitting
-        self.state[1] = self.queue.output = splitting.output = output
+        self.state[1] = splitting.output = output
         self.evaluation.output = self.evaluation.fill.output = output
-        self.queue.size = 0
-        self.pool.reset()
+        self.queue.reset(output)
+        self.pool.reset(output)
         criterion.rescale(output)
         root = self.trees.nodes[output, 0]
         root.lower = -criterion.max_step
@@ -154,6 +154,7 @@ class Grower(Job):
             self.trees.splits[output, index] = candidates[winner, side]
             copy(self.trees.levels[output, index], self.evaluation.candidate_levels[winner, side])
             self.queue.push(index)
+            self.pool.holders.push(index)
         else:
             self.pool.take_back(node)
 

@@ -1,11 +1,13 @@
 """Which rows are in which node.
 
-The rows are cut into *shards*. Each shard keeps its own row numbers ordered by node, so threads
-split a node without meeting:
+The rows are cut into *shards*. Each shard keeps its own row numbers ordered by node, and
+ascending within one, so threads split a node without meeting:
 
     shard 0   [ 0 2 3 | 1 4 ]      shard 1   [ 6 9 | 5 7 8 ]
                 left   right                  left   right
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,14 @@ from hgbt.runtime.compiler import kernel, outlined
 from hgbt.runtime.intrinsics import count_bits
 from hgbt.runtime.permutes import can_permute, permute
 from hgbt.runtime.structs import Job, Struct
-from hgbt.runtime.vectors import load, store
+from hgbt.runtime.vectors import load, smaller, store
 from hgbt.runtime.views import Array, copy
 from hgbt.tree.records import Trees
 
 BEGIN, END = range(2)
 MIN_SHARD, MAX_SHARD = 2048, 2**17
 AHEAD = 64  # rows by which prefetching leads, so that as many past a node's end may be read
+SEARCH_COST = 32  # sparse entries that are as quick to pass over as one row is to look up
 # For each byte, the numbers of its set bits and then of the others.
 ORDERS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
@@ -94,21 +97,37 @@ class Partition(Struct):
         elif feature.store == BYTES:
             n_left = _divide(rows, binned.bytes[feature.place], sides, spare, self.orders)
         else:
-            start, end = binned.spans[feature.place, 0], binned.spans[feature.place, 1]
-            column = binned.entry_rows[start:end]
-            end = start + count_below(column, self.bounds[shard + 1])
-            start += count_below(column, self.bounds[shard])
-            entry_rows, bins, marks = binned.entry_rows, binned.entry_bins, self.marks
-            usual = sides[feature.default_bin]
-            for entry in range(start, end):
-                marks[entry_rows[entry]] = sides[bins[entry]] ^ usual
-            sides[0], sides[1] = usual, 1 - usual
-            n_left = _divide(rows, marks, sides, spare, self.orders)
-            for entry in range(start, end):
-                marks[entry_rows[entry]] = 0
+            n_left = self.divide_by_entries(rows, feature, sides, spare) if len(rows) else 0
         ranges, left = self.ranges[shard], self.trees.nodes[output, node].left
         ranges[left, BEGIN], ranges[left + 1, END] = ranges[node, BEGIN], ranges[node, END]
         ranges[left, END] = ranges[left + 1, BEGIN] = ranges[node, BEGIN] + n_left
+
+    @kernel
+    def divide_by_entries(self, rows: Array, feature: Any, sides: Array, spare: Array) -> int:
+        """Divide rows by a sparse feature, marking those that go the other way than its default.
+
+        A few rows are sought among the entries; for more, a pass over the entries is quicker.
+        """
+        binned, marks, usual = self.binned, self.marks, sides[feature.default_bin]
+        start = binned.spans[feature.place, 0]
+        column = binned.entry_rows[start : binned.spans[feature.place, 1]]
+        begin, end = count_below(column, rows[0]), count_below(column, rows[len(rows) - 1] + 1)
+        stored, bins = column[begin:end], binned.entry_bins[start + begin : start + end]
+        n_sought, n_passed = (
+            (len(rows), 0) if SEARCH_COST * len(rows) < len(stored) else (0, len(stored))
+        )
+        for i in range(n_sought):
+            entry = smaller(count_below(stored, rows[i]), len(stored) - 1)
+            marks[rows[i]] = (sides[bins[entry]] ^ usual) & (stored[entry] == rows[i])
+        for entry in range(n_passed):
+            marks[stored[entry]] = sides[bins[entry]] ^ usual
+        sides[0], sides[1] = usual, 1 - usual
+        n_left = _divide(rows, marks, sides, spare, self.orders)
+        for i in range(n_sought):
+            marks[rows[i]] = 0
+        for entry in range(n_passed):
+            marks[stored[entry]] = 0
+        return n_left
 
     @kernel
     def choose_sides(self, output: int, node: int, sides: Array) -> None:

@@ -17,17 +17,24 @@ class LeafQueue(Struct):
 
     trees: Trees
     depthwise: int
+    is_reversed: int
     heap: Array
     size: int
     output: int
 
-    def __init__(self, trees: Trees, depthwise: bool) -> None:
-        self.trees, self.depthwise, self.size, self.output = trees, depthwise, 0, 0
-        self.heap = np.zeros(trees.nodes.shape[1], np.int64)
+    def __init__(self, trees: Trees, depthwise: bool, is_reversed: bool = False) -> None:
+        self.trees, self.depthwise, self.is_reversed = trees, depthwise, is_reversed
+        self.heap, self.size, self.output = np.zeros(trees.nodes.shape[1], np.int64), 0, 0
+
+    @kernel
+    def reset(self, output: int) -> None:
+        self.size, self.output = 0, output
 
     @kernel
     def precedes(self, first: int, second: int) -> bool:
         nodes, splits = self.trees.nodes[self.output], self.trees.splits[self.output]
+        if self.is_reversed:
+            first, second = second, first
         if self.depthwise and nodes[first].depth != nodes[second].depth:
             return nodes[first].depth < nodes[second].depth
         if splits[first].rank != splits[second].rank:
@@ -61,7 +68,7 @@ class LeafQueue(Struct):
 class HistogramPool(Struct):
     """Lends slots to nodes. When none is free, the leaf that is last in the queue loses its own."""
 
-    queue: LeafQueue
+    holders: LeafQueue  # last first, with the nodes that have been split since they were queued
     free: Array  # a stack, so that the slot last used, and still in cache, is used next
     n_free: int
 
@@ -70,24 +77,23 @@ class HistogramPool(Struct):
         n_useful = queue.trees.nodes.shape[1] // 4 + 3
         n_slots = max(2, min(n_useful, max_bytes // (8 * shape[0] * shape[1])))
         self.histograms = aligned_empty((n_slots, *shape))
-        self.queue, self.free, self.n_free = queue, np.zeros(n_slots, np.int64), 0
+        self.holders = LeafQueue(queue.trees, bool(queue.depthwise), is_reversed=True)
+        self.free, self.n_free = np.zeros(n_slots, np.int64), 0
 
     @kernel
-    def reset(self) -> None:
+    def reset(self, output: int) -> None:
+        self.holders.reset(output)
         self.n_free = len(self.free)
         for i in range(self.n_free):
             self.free[i] = self.n_free - 1 - i
 
     @kernel
     def lend(self, node: Any) -> None:
-        queue = self.queue
-        if not self.n_free:
-            nodes, loser = queue.trees.nodes[queue.output], NONE
-            for i in range(queue.size):
-                leaf = queue.heap[i]
-                if nodes[leaf].slot != NONE and (loser == NONE or queue.precedes(loser, leaf)):
-                    loser = leaf
-            self.take_back(nodes[loser])
+        holders = self.holders
+        while not self.n_free:
+            loser = holders.trees.nodes[holders.output, holders.pop()]
+            if loser.left == NONE:
+                self.take_back(loser)
         self.n_free -= 1
         node.slot = self.free[self.n_free]
 
