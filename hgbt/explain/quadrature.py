@@ -27,6 +27,7 @@ from hgbt.runtime.views import Array, aligned_empty, clear, flat
 
 LANES = 8
 MOST_ROWS = 128  # in a block: enough to repay a split's divisions, and few enough for the cache
+MOST_POINTS = 32  # in one tour of a tree, or scratch would grow as the square of its depth
 MOST_SCRATCH = 2**21  # numbers per thread; very deep or very wide models get smaller blocks
 HOT = -1  # all bits, as a vector's comparison gives
 
@@ -52,7 +53,7 @@ class Quadrature(Job):
     ) -> None:
         self.tour, self.table, self.places, self.values = tour, table, places, values
         self.n_tasks = self.first_row = 0
-        n_slots, n_points = int(tour.slot.max()) + 1, int(tour.rule_sizes.max())
+        n_slots, n_points = int(tour.slot.max()) + 1, min(MOST_POINTS, int(tour.rule_sizes.max()))
         per_row = len(tour.columns) + len(places) + n_slots * (n_points + 1)
         n_rows = min(MOST_ROWS, MOST_SCRATCH // per_row + 1, -(-table.n_rows // n_threads))
         self.block_size = size = -(-n_rows // LANES) * LANES
@@ -73,16 +74,18 @@ class Quadrature(Job):
         for output in range(values.shape[2]):
             clear(flat(credits))
             for tree in range(output, len(tour.rule_sizes), values.shape[2]):
-                self.explain_tree(tree, thread)
+                end = tour.rule_starts[tree] + tour.rule_sizes[tree]
+                for first in range(tour.rule_starts[tree], end, MOST_POINTS):
+                    self.explain_tree(tree, first, smaller(first + MOST_POINTS, end), thread)
             for row in range(n_rows):
                 for player in range(len(places)):
                     for member in range(2):
                         values[row, places[player, member], output] += credits[player, row] / 2
 
     @kernel
-    def explain_tree(self, tree: int, thread: int) -> None:
+    def explain_tree(self, tree: int, first: int, end: int, thread: int) -> None:
+        """Add to the credits what a range of a tree's points contributes to the integral."""
         tour, terms, hot = self.tour, self.terms[thread], self.hot[thread]
-        first, end = tour.rule_starts[tree], tour.rule_starts[tree] + tour.rule_sizes[tree]
         points, weights = tour.points[first:end], tour.point_weights[first:end]
         products = flat(terms[0][: len(points)])
         for i in range(len(products)):

@@ -63,12 +63,15 @@ class Tour(Struct):
         self.slot = np.zeros(n_nodes, np.int32)
         self.rule_starts, self.rule_sizes = np.zeros((2, forest.n_trees), np.int64)
         self.points = self.point_weights = np.empty(0)
-        self.trace(parents, *np.zeros((2, n_nodes), np.int64))
+        self.trace(parents, *np.zeros((3, n_nodes), np.int64))
         self._choose_rules()
 
     @kernel
-    def trace(self, parents: Array, n_players: Array, pending: Array) -> None:
-        """Fill in `visits`, `earlier`, `cover`, `slot` and `rule_sizes`."""
+    def trace(self, parents: Array, n_players: Array, pending: Array, last_edges: Array) -> None:
+        """Fill in `visits`, `earlier`, `cover`, `slot` and `rule_sizes`.
+
+        `last_edges` has each player's last edge on the way here, or else this or an earlier root.
+        """
         left, n_visits = self.left, 0
         for tree in range(len(self.rule_sizes)):
             root = self.starts[tree]
@@ -83,11 +86,11 @@ class Tour(Struct):
                 self.visits[n_visits] = node
                 n_visits += 1
                 if node < 0:
-                    depth -= 1
+                    last_edges[self.player[~node]], depth = self.earlier[~node], depth - 1
                     continue
-                edge = node
-                while edge != root and self.player[parents[edge]] != self.player[node]:
-                    edge = parents[edge]
+                if node != root:
+                    last_edges[self.player[parents[node]]] = node
+                edge = larger(root, last_edges[self.player[node]])
                 self.earlier[node], pending[n_pending] = edge, ~node
                 for side in range(2):
                     child = left[node] + side

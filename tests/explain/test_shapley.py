@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -158,3 +159,31 @@ def test_threads_blocks_and_batches_change_no_bit(monkeypatch):
     monkeypatch.setattr(shapley, "BATCH_WORK", 1)
     monkeypatch.setattr(quadrature, "MOST_SCRATCH", 1)
     assert_array_equal(explain(forest, X, n_jobs=3), whole)
+
+
+def test_a_rule_taken_in_parts_gives_the_same_values():
+    rng = np.random.default_rng(0)
+    n_columns = 2 * quadrature.MOST_POINTS + 9
+    forest = random_tree(rng, n_columns, n_columns, is_chain=True)
+    forest.nodes.value[:-1], forest.nodes.weight[1::2] = 0, 1
+    forest.nodes.weight[::2] = np.arange(n_columns + 1, 0, -1)
+    X = np.full((1, n_columns), N_LEVELS - 1.0)
+    # With one leaf that counts, a player earns its slope times the product of the others' terms.
+    shares = forest.nodes.weight[2::2] / forest.nodes.weight[:-1:2]
+    terms = [np.polynomial.Polynomial([share, 1 - share]) for share in shares]
+    others = [math.prod(terms[:i] + terms[i + 1 :]).integ()(1) for i in range(n_columns)]
+    assert_allclose(explain(forest, X).ravel(), forest.nodes.value[-1] * (1 - shares) * others)
+
+
+def test_scratch_grows_with_the_depth_and_not_with_its_square():
+    def peak(depth):
+        forest = random_tree(np.random.default_rng(0), depth, depth, is_chain=True)
+        tracemalloc.start()
+        try:
+            explain(forest, np.ones((1, depth)))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(3)  # loads the kernels
+    assert peak(1000) < 5 * peak(250)
