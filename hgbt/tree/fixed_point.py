@@ -6,12 +6,17 @@ A row, like a histogram's cell, is two 64-bit words that one vector instruction 
 
 Each tree's scales are powers of two, as large as the sums of magnitudes allow. Where the count
 would leave the hessian too few bits, it is summed apart, in a second *plane* of the histogram.
+
+A row with a whole weight is rounded once and then multiplied, as if it were repeated. Otherwise two
+splits that tie on repeated rows would differ by rounding, and the other one might win.
 """
+
+from typing import Any
 
 import numpy as np
 
 from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.compiler import kernel
+from hgbt.runtime.compiler import inline, kernel
 from hgbt.runtime.structs import Job
 from hgbt.runtime.sums import (
     MAX_BITS,
@@ -28,12 +33,14 @@ from hgbt.runtime.views import Array, reinterpret
 
 GRADIENT, HESSIAN = range(2)
 MIN_ROW_BITS = 12  # of a typical row's hessian
+MAX_REPEATS, MIN_REPEAT_BITS = 256, 24  # repeats cost bits, and a hessian must keep this many
 
 
 class FixedPoint(Job):
     """Converts `pairs`, which interleave each output's gradients and hessians, in place."""
 
     magnitudes: Summation  # of the pairs: (n_outputs, 2 * n_rows, padded)
+    repeats: Array  # for each item of a row of pairs; empty if all are one
     is_finite: Array
     totals: Array  # (n_outputs, n_chunks, 2)
     count_bits: int
@@ -45,9 +52,11 @@ class FixedPoint(Job):
         self.n_tasks, self.totals = self.magnitudes.n_tasks, np.zeros_like(self.magnitudes.totals)
         self.is_finite, self.cluster = np.ones(1, np.int64), cluster
         needed = int(n_total).bit_length()
-        typical_share = np.log2(n_total)
+        typical_share, self.repeats = np.log2(n_total), np.empty(0)
         if weights is not None:
             typical_share = np.log2(exact_sum(weights, cluster))
+            if min(MAX_BITS, 62 - needed) - typical_share >= MIN_REPEAT_BITS:
+                self.repeats = _repeats(weights, pairs.shape[1])
             typical_share -= exact_sum(np.log2(weights), cluster) / n_total
         is_packed = 62 - needed - typical_share >= MIN_ROW_BITS
         self.n_planes, self.count_bits = (1, needed) if is_packed else (2, 0)
@@ -90,12 +99,32 @@ class FixedPoint(Job):
         scales = vector_of(per_gradient, per_hessian, per_gradient, per_hessian)
         shifts, is_hessian = vector_of(0, bits, 0, bits), vector_of(0, 1, 0, 1)
         counts = is_hessian & int(bits > 0)
-        total = vector_of(0, 0, 0, 0)
+        total, repeats = vector_of(0, 0, 0, 0), self.repeats
+        first = chunk * self.magnitudes.chunk_size
         for i in range(0, len(pairs), 4):
             values = load(pairs, i, 4)
-            fixed = to_fixed(values * scales)
-            fixed = where(values > 0.0, larger(fixed, is_hessian), fixed)  # never rounds to zero
+            if len(repeats):
+                times = load(repeats, first + i, 4)
+                fixed = _round(values * scales / times, values, is_hessian) * to_fixed(times)
+            else:
+                fixed = _round(values * scales, values, is_hessian)
             total += fixed
             store(cells, i, (fixed << shifts) + counts)
         self.totals[output, chunk, GRADIENT] = total[0] + total[2]
         self.totals[output, chunk, HESSIAN] = total[1] + total[3]
+
+
+@inline
+def _round(units: Any, values: Any, is_hessian: Any) -> Any:
+    """Round to integers, but never a positive hessian to zero."""
+    fixed = to_fixed(units)
+    return where(values > 0.0, larger(fixed, is_hessian), fixed)
+
+
+def _repeats(weights: Array, length: int) -> Array:
+    is_repeated = (weights == weights.round()) & (weights > 1) & (weights <= MAX_REPEATS)
+    if not is_repeated.any():
+        return np.empty(0)
+    repeats = np.ones(length)
+    repeats[: 2 * len(weights)] = np.where(is_repeated, weights, 1).repeat(2)
+    return repeats
