@@ -1,4 +1,4 @@
-"""Lets the compiled grower pause while the processes of a cluster add up their histograms."""
+"""Lets the compiled grower pause while the processes of a cluster add up their arrays."""
 
 import ctypes
 
@@ -10,13 +10,17 @@ _Run = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 
 
 class Exchange(Job):
-    """A job that runs in Python. An error cannot cross compiled code, so it waits for `check`."""
+    """Task k adds up `arrays[k]`, over its first axis too. Running the job does the first alone.
 
-    def __init__(self, partial: Array, cluster: Cluster) -> None:
+    It runs in Python. An error cannot cross compiled code, so it waits for `check`.
+    """
+
+    def __init__(self, arrays: list[Array], cluster: Cluster) -> None:
         self.n_tasks = int(cluster.size > 1)
         errors: list[BaseException] = []
 
-        def add_up(*_: int) -> int:
+        def add_up(result: int, exception: int, job: int, task: int, thread: int) -> int:
+            partial = arrays[task]
             try:
                 if not errors:
                     partial[0], partial[1:] = cluster.sum(partial.sum(axis=0)), 0

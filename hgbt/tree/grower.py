@@ -28,13 +28,14 @@ class Grower(Job):
     splitting: Splitting
     evaluation: Evaluation
     feature_choice: Job
-    exchange: Job  # adds up the shared fills of a cluster
+    exchange: Job  # adds up a cluster's shared fills, or the leaves' weights of one output
     refit: Job
     repair: Job
     scoring: Job
     validation: Job
     state: Array  # the round's number, and the output's
     max_depth: int
+    samples_rows: int
     shared_fill_rows: int  # from which threads share a node's rows rather than its features
     learning_rate: float
 
@@ -175,4 +176,20 @@ class Grower(Job):
         for i in range(n_nodes):
             nodes[i].value *= self.learning_rate
         self.team.run(self.scoring)
+        self.weigh_nodes(output)
         self.team.run(self.validation)
+
+    @kernel
+    def weigh_nodes(self, output: int) -> None:
+        """Add up the leaves' weights. Where no value was missing, one will go the heavier way."""
+        if self.exchange.n_tasks:
+            call(address_of(self.exchange), 1 + output, 0)
+        trees = self.trees
+        nodes, splits, weights = trees.nodes[output], trees.splits[output], trees.weights[output]
+        for i in range(trees.n_nodes[output] - 1, -1, -1):
+            if nodes[i].left != NONE:
+                left, right = weights[nodes[i].left], weights[nodes[i].left + 1]
+                weights[i] = left + right
+                # Rows outside a sample have already gone the way of the larger count.
+                if not (splits[i].has_missing or self.samples_rows):
+                    splits[i].missing_left = left > right

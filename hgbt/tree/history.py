@@ -3,20 +3,15 @@
 import numpy as np
 
 from hgbt.data.bin_mapper import BinMapper
-from hgbt.model.forest import LEAF, Forest, Nodes
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.views import Array
+from hgbt.model.forest import Forest, Nodes
 from hgbt.tree.records import NODE, NONE, Trees
 
 BATCH_NODES = 4096  # that are converted together; as they grow, nodes take thrice the room
 
 
 class History:
-    def __init__(
-        self, trees: Trees, mapper: BinMapper, weight_unit: float, cluster: Cluster
-    ) -> None:
-        self._trees, self._mapper = trees, mapper
-        self._weight_unit, self._cluster = weight_unit, cluster
+    def __init__(self, trees: Trees, mapper: BinMapper, weight_unit: float) -> None:
+        self._trees, self._mapper, self._weight_unit = trees, mapper, weight_unit
         self._forests: list[Forest] = []
         # The newest trees, as bytes, which are far quicker to copy than records.
         self._sizes: list[int] = []
@@ -26,8 +21,6 @@ class History:
         self._kept = [bytearray() for _ in arrays]
 
     def record(self) -> None:
-        if self._cluster.size > 1:  # now, so that a process can make the forest without the others
-            self._trees.weights[:] = self._cluster.sum(self._trees.weights)
         sizes = self._trees.n_nodes.tolist()
         self._sizes += sizes
         for output, size in enumerate(sizes):
@@ -61,13 +54,4 @@ class History:
         is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
         nodes.weight[:] = weights * self._weight_unit
-        _add_up_weights(nodes, starts, grown["depth"])
         return Forest(np.zeros(len(trees.nodes)), starts, nodes, levels)
-
-
-def _add_up_weights(nodes: Nodes, starts: Array, depths: Array) -> None:
-    lefts = nodes.left + np.repeat(starts[:-1], np.diff(starts))
-    inner = np.flatnonzero(nodes.left != LEAF)
-    inner = inner[np.argsort(-depths[inner], kind="stable")]
-    for level in np.split(inner, np.flatnonzero(np.diff(depths[inner])) + 1):
-        nodes.weight[level] = nodes.weight[lefts[level]] + nodes.weight[lefts[level] + 1]

@@ -95,7 +95,7 @@ class TreeLearner:
         self._weights, weight_unit = np.empty(0, np.int64), 1.0
         if train.weights is not None:
             self._weights, weight_unit = fix_weights(train.weights, cluster)
-        self.history = History(self._trees, mapper, weight_unit, cluster)
+        self.history = History(self._trees, mapper, weight_unit)
         self._growers = [self._assemble(each, POOL_BYTES // len(teams)) for each in teams]
         self._job = _Dispatch(self._growers, n_outputs) if is_apart else self._growers[0]
         self._runner = team if is_apart else lone_team()
@@ -140,7 +140,9 @@ class TreeLearner:
         if (features["n_levels"] >= 0).any():
             search = LevelSearch(criterion, features, directions, settings, team.size)
         grower.evaluation = Evaluation(trees, fill, search, grower.pool.histograms)
-        grower.exchange = self._exchange = Exchange(fill.partial, self._cluster)
+        exchanged = [fill.partial, *trees.weights[:, None]]
+        grower.exchange = self._exchange = Exchange(exchanged, self._cluster)
+        grower.samples_rows = self._samples_rows
         scoring = Routing if self._samples_rows else Scoring
         grower.scoring = scoring(partition, train.scores, self._weights, state)
 

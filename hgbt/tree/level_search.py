@@ -72,7 +72,7 @@ class LevelSearch(ThresholdSearch):
             if cut != NONE:
                 has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
                 best.missing_left = not has_missing and 2 * best.count > node.count
-                best.last_bin, best.n_levels = NONE, 0
+                best.last_bin, best.n_levels, best.has_missing = NONE, 0, has_missing
                 for i in range(cut + 1):
                     if ranked[i] & LAST_BIN == record.n_bins:
                         best.missing_left = True

@@ -34,7 +34,8 @@ SPLIT = np.dtype(
         ("feature", np.int32),
         ("last_bin", np.int32),  # that goes left, for a numeric feature
         ("n_levels", np.int32),  # that go left, for a categorical
-        ("missing_left", np.int32),
+        ("missing_left", np.int16),
+        ("has_missing", np.int16),  # whether rows of the node decided that
     ]
 )
 
@@ -68,7 +69,7 @@ class Trees(Struct):
     n_nodes: Array  # (n_outputs,)
     nodes: Array  # (n_outputs, max_nodes)
     splits: Array  # (n_outputs, max_nodes)
-    weights: Array  # (n_outputs, max_nodes): of each leaf's training rows, sampled or not
+    weights: Array  # (n_outputs, max_nodes): of each node's training rows, sampled or not
     levels: Array  # (n_outputs, max_nodes, max_levels): the bins that categorical splits send left
 
     def __init__(self, n_outputs: int, max_leaves: int, max_levels: int) -> None:

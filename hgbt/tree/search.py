@@ -57,7 +57,7 @@ class ThresholdSearch(Struct):
             extra = extra if missing_left else (0, 0, 0)
             cut = self.try_cuts(best, node, feature, histogram, first, n_bins - missing_left, extra)
             if cut != NONE:
-                best.last_bin, best.n_levels = cut, 0
+                best.last_bin, best.n_levels, best.has_missing = cut, 0, n_missing > 0
                 best.missing_left = missing_left if n_missing else 2 * best.count > node.count
 
     @kernel
