@@ -37,10 +37,10 @@ def assert_same_forest(first, second):
 
 def coded(model, X):
     """Replace the levels in an array by the codes that the model's forest knows them by."""
-    X = np.array(X, float)
+    X, unlisted = np.array(X, float), model.unlisted_codes_
     for column, levels in model.categories_.items():
-        codes = {level: code for code, level in enumerate(levels)}
-        X[:, column] = [codes.get(value, np.nan) for value in X[:, column]]
+        codes, other = {level: code for code, level in enumerate(levels)}, unlisted[column]
+        X[:, column] = [x if np.isnan(x) else codes.get(x, other) for x in X[:, column]]
     return X
 
 

@@ -54,6 +54,14 @@ class Tracked:
     def bind_mean_loss(self) -> Callable[[], float]:
         return self.loss.bind_mean(self.labels, self.scores, self._team)
 
+    def bind_row_losses(self) -> Callable[[], Array]:
+        return self.loss.bind_terms(self.labels, self.scores, self._team)
+
+    def derivatives(self, scores: Array | None = None) -> tuple[Array, Array]:
+        """Return gradients and hessians at some scores; by default, the current ones."""
+        scores = self.scores if scores is None else scores
+        return self.loss.derivatives_at(self.labels, scores, self._team)
+
 
 class Booster:
     """Adds rounds to the forest `start` or, if there is none, to the loss's best constant.
@@ -78,6 +86,7 @@ class Booster:
         compressed = None
         if mapper is None:
             mapper, compressed = recipe.find_bins(train, team)
+        self.mapper = mapper
         binned = BinnedColumns(train.table, mapper, team, compressed)
         del compressed
         # Processes must agree on the histogram's layout, so a cluster keeps sparse entries.
@@ -103,6 +112,12 @@ class Booster:
             team=team,
             cluster=cluster,
         )
+
+        def fill_at_baseline() -> None:  # also in a warm start, which so goes on as one fit would
+            scores = labels.starting_scores(self._baseline)
+            loss.bind_gradients(labels, scores, learner.pairs, team)()
+
+        learner.weigh_levels(fill_at_baseline)
         self._fill_pairs = loss.bind_gradients(labels, self.train.scores, learner.pairs, team)
         self._sampling = recipe.sampler and RowSampling(
             recipe.sampler, learner.pairs, learner.sample, team, cluster

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from hgbt.boosting.evidence import PairedTest
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import derive, spread
 from hgbt.runtime.views import Array
@@ -39,8 +42,44 @@ def hold_out(strata: Array, size: float | int, seed: int, cluster: Cluster) -> A
     return is_held
 
 
+@dataclass
+class Curve:
+    """A score after each round, of which higher is better."""
+
+    scores: list[float]
+    first: int  # the first that this fit made; those before are a warm start's
+    tol: float
+    ceiling: float  # the score of a perfect model
+
+    def _is_gain(self, score: float, reference: float) -> bool:
+        """Measure a gain against the lesser of the gain so far and what is left to gain.
+
+        Outliers inflate what is left, and one dominant effect the gain so far.
+        """
+        if not math.isfinite(reference):  # as a correlation is at the baseline
+            return score > -math.inf and not reference > 0
+        origin = next(filter(math.isfinite, self.scores))
+        scale = min(abs(reference - origin), abs(self.ceiling - reference))
+        return score > reference + self.tol * scale
+
+    def has_stalled(self, patience: int) -> bool:
+        reference, *recent = self.scores[max(self.first, len(self.scores) - patience - 1) :]
+        return len(recent) >= patience and not any(self._is_gain(s, reference) for s in recent)
+
+    def best(self) -> int:
+        """Return the place of the last score that was a gain."""
+        best = self.first
+        for place in range(best + 1, len(self.scores)):
+            if self._is_gain(self.scores[place], self.scores[best]):
+                best = place
+        return best
+
+    def rounds_past_best(self) -> int:
+        return len(self.scores) - 1 - self.best()
+
+
 class EarlyStopping:
-    """Keeps the scores, of which higher is better, and watches the last series."""
+    """Keeps a series of scores for each scorer, and stops when the last series stalls."""
 
     def __init__(
         self,
@@ -52,28 +91,84 @@ class EarlyStopping:
     ) -> None:
         """`earlier` are a warm start's scores before its last; `ceiling` is the perfect score."""
         self._scorers, self.scores, self._patience = scorers, earlier, int(n_iter_no_change)
-        self._first = len(earlier[-1])
+        self._curve = Curve(earlier[-1], len(earlier[-1]), tol, ceiling)
         self.update()
-        gap = abs(ceiling - self.scores[-1][0])  # a correlation, say, is NaN at the baseline
-        self._margin = tol * gap if math.isfinite(gap) else tol
 
     def update(self) -> None:
         for scorer, scores in zip(self._scorers, self.scores, strict=True):
             scores.append(scorer())
 
+    def restore(self, scores: list[list[float]]) -> None:
+        """Take over the scores of an interrupted run of the same fit."""
+        for own, saved in zip(self.scores, scores, strict=True):
+            own[:] = saved
+
     def should_stop(self) -> bool:
-        recent = self._scores_from(max(self._first, len(self.scores[-1]) - self._patience - 1))
-        return len(recent) > self._patience and not any(
-            score > recent[0] + self._margin for score in recent[1:]
-        )
+        return self._curve.has_stalled(self._patience)
 
     def rounds_past_best(self) -> int:
-        """Count the rounds after the last that gained more than the margin."""
-        scores, best = self._scores_from(self._first), 0
-        for position, score in enumerate(scores):
-            if score > scores[best] + self._margin:
-                best = position
-        return len(scores) - 1 - best
+        """Count the rounds that the model should drop."""
+        return self._curve.rounds_past_best()
 
-    def _scores_from(self, position: int) -> list[float]:
-        return [-math.inf if math.isnan(score) else score for score in self.scores[-1][position:]]
+
+class ScorerStopping(EarlyStopping):
+    """For a user's score, which may be flat or coarse, as an F1 is while no row is positive.
+
+    While the score does not rise, the fit goes on as long as the loss falls. Training rows' loss
+    always does, so there it is heeded only until the score first gains.
+    """
+
+    def __init__(self, *arguments: Any, by_loss: EarlyStopping, is_held_out: bool) -> None:
+        super().__init__(*arguments)
+        self._by_loss, self._is_held_out = by_loss, is_held_out
+
+    def update(self) -> None:
+        super().update()
+        if len(self.scores[-1]) > self._curve.first + 1:
+            self._by_loss.update()
+
+    def _has_gained(self) -> bool:
+        return self._curve.best() > self._curve.first
+
+    def should_stop(self) -> bool:
+        if not super().should_stop():
+            return False
+        reference, *recent = self.scores[-1][-self._patience - 1 :]
+        is_rising = any(score > reference for score in recent)  # but by less than the user's `tol`
+        is_trusted = self._has_gained() and (is_rising or not self._is_held_out)
+        return is_trusted or self._by_loss.should_stop()
+
+    def rounds_past_best(self) -> int:
+        by_loss = self._by_loss.rounds_past_best()
+        if not self._has_gained():
+            return by_loss
+        # Of rounds with the same score, the loss picks one.
+        scores, by_score = self.scores[-1], super().rounds_past_best()
+        return by_loss if scores[-1 - by_loss] == scores[-1 - by_score] else by_score
+
+
+class PairedStopping(EarlyStopping):
+    """For a loss that a few extreme rows make up, and whose best round is therefore chance.
+
+    For up to `max_rounds`, it keeps any round that is not clearly worse than the best.
+    """
+
+    def __init__(self, *arguments: Any, test: PairedTest, max_rounds: int) -> None:
+        self._test, self._max_rounds = test, max_rounds
+        self._highest, self._n_rejected = -math.inf, 0
+        super().__init__(*arguments)
+
+    def update(self) -> None:
+        super().update()
+        scores = self.scores[-1]
+        if scores[-1] > self._highest:
+            self._highest = scores[-1]
+            self._test.remember()
+        is_kept = len(scores) <= self._max_rounds + 1 and not self._test.is_worse()
+        self._n_rejected = 0 if is_kept else self._n_rejected + 1
+
+    def should_stop(self) -> bool:
+        return self._n_rejected >= self._patience and super().should_stop()
+
+    def rounds_past_best(self) -> int:
+        return min(self._n_rejected, super().rounds_past_best())

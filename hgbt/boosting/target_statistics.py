@@ -3,32 +3,30 @@
 A level's "mean" is the shrunk Newton step from the baseline, -G / (H + prior), over its rows.
 Under squared error that is its mean target, and it serves any loss, weights and offset.
 
-No row may see its own target. So the rows are dealt into folds, a query's rows together, and each
-gets the mean over the other folds. New rows get the mean over all folds.
+A training row's statistics are made from other rows only; see `cross_fitting`. Some rows are
+also shown as if their level were new, or the trees would never learn what to do with one.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from hgbt.boosting.booster import Booster, Dataset, Recipe
-from hgbt.data.statistics import Statistic, to_keys
+from hgbt.boosting.cross_fitting import Classes, CrossFitting
+from hgbt.data.levels import Levels
+from hgbt.data.statistics import NEW, Statistic, to_keys
 from hgbt.data.table import Table
-from hgbt.metrics.queries import Queries
 from hgbt.objectives.base import Labels, Loss
-from hgbt.runtime.compiler import kernel
 from hgbt.runtime.draws import derive
-from hgbt.runtime.sums import padded
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 from hgbt.runtime.views import Array
 
 MANY_LEVELS = 64  # up to which trees do as well by splitting on the levels themselves
 MANY_COMBINATIONS = 255  # up to which trees find a pair by themselves
-N_FOLDS = 5
-HELD_OUT = N_FOLDS  # a further fold, whose targets nobody sees
+NEW_SHARE = 0.1  # of the training rows, whose level is new or is shown as if it were
 PRIOR_ROWS = 5.0  # a mean is shrunk as if its level had this many more rows, at the baseline
 MAX_OUTPUTS = 8  # that get means; those of the largest hessians are chosen
 MAX_PAIRED = 12  # columns among which pairs are sought; those of the most levels are chosen
@@ -47,7 +45,21 @@ class Grouping:
 
     columns: tuple[int, ...]
     keys: Array
-    groups: Array  # per row: its key's place
+    classes: Classes  # per row: its key's place
+
+    @property
+    def is_new(self) -> Array:
+        """Which rows have a level that is not listed."""
+        return self.keys[self.classes.of_row] == NEW
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that statistics can be made of."""
+
+    levels: Levels
+    codes: Array  # per row
+    unlisted_code: float | None  # what trees see of a new level; None if they split by threshold
 
 
 class TargetStatistics:
@@ -56,65 +68,88 @@ class TargetStatistics:
     def __init__(
         self,
         train: Dataset,
-        levels: Mapping[int, Sized],
+        candidates: Mapping[int, Candidate],
         may_pair: PairRule,
         recipe: Recipe,
-        seed: int,
+        fitting: CrossFitting,
         team: Team,
     ) -> None:
-        self._table, self._levels, labels = train.table, levels, train.labels
+        self._table, self._candidates, self._fitting = train.table, candidates, fitting
+        labels = train.labels
         scores = labels.starting_scores(recipe.loss.baseline(labels, team))
         self._derivatives = _unitless(_derivatives_at(scores, labels, recipe.loss, team))
-        queries = labels.queries
-        self._folds = np.empty(labels.n_rows, np.int64)
-        units = np.arange(labels.n_rows) if queries is None else Queries(queries).of_row
-        _deal(seed, units, self._folds)
+        self._all_rows = np.ones(labels.n_rows, bool)
+        self._hidden: set[int] = set()  # columns that the trees do not split on
 
-        columns = train.table.to_numpy(np.array([*levels]), team)
-        codes = dict(zip(levels, columns, strict=True))
-        singles = team.map(lambda column: self._group((column,), codes), list(levels))
-        singles.sort(key=lambda single: -len(single.keys))
-        large = [single for single in singles if len(single.keys) > MANY_LEVELS]
+        singles = team.map(lambda column: self._group((column,)), list(candidates))
+        singles.sort(key=lambda single: -self._count_levels(single))
+        large = [single for single in singles if self._count_levels(single) > MANY_LEVELS]
         self._groupings = self._screen(large, labels, scores, recipe, team) if large else []
-        pairs = self._choose_pairs(singles[:MAX_PAIRED], codes, may_pair, team)
-        self._groupings += team.map(lambda pair: self._group(pair, codes), pairs)
+        pairs = self._choose_pairs(singles[:MAX_PAIRED], may_pair, team)
+        self._groupings += team.map(self._group, pairs)
         self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
+        used = {column for one in self._groupings for column in one.columns}
+        self.levels = {column: candidates[column].levels for column in sorted(used)}
+        self._shown_as_new = {
+            one.columns[0]: self._draw_new(one) for one in large if one.columns[0] in used
+        }
 
-    def table(self, held_out: Array | None = None) -> Table:
-        """Return the training table with its statistics, blind to the targets of `held_out`."""
-        folds, added = self._folds.copy(), []
-        if held_out is not None:
-            folds[held_out] = HELD_OUT
+    def table(self, kept: Array | None = None) -> Table:
+        """Return the training table with its statistics, made from the `kept` rows or from all."""
+        is_seen = self._all_rows if kept is None else np.isin(np.arange(self._table.n_rows), kept)
+        shown_as_new = {column: rows & is_seen for column, rows in self._shown_as_new.items()}
+        columns = {}
+        for column, is_new in shown_as_new.items():
+            code = self._candidates[column].unlisted_code
+            if code is not None and column not in self._hidden:
+                columns[column] = self._table.to_numpy(np.array([column]), lone_team())[0]
+                columns[column][is_new] = code
+        added = []
         for grouping in self._groupings:
-            # Like a new row, a training row counts the other rows of its level.
-            n_others = (np.bincount(grouping.groups) - 1).astype(np.float32)
-            added += [
-                *self._cross_means(grouping, folds, self._derivatives),
-                n_others[grouping.groups],
-            ]
-        return self._table.with_columns(dict(enumerate(added, self._table.n_columns)))
+            is_new = np.zeros(len(is_seen), bool)
+            for column in shown_as_new.keys() & grouping.columns:
+                is_new |= shown_as_new[column]
+            counts = self._count_others(grouping, is_seen)
+            means = self._cross_means(grouping, self._derivatives, is_seen)
+            added += [np.where(is_new, np.float32(0), each) for each in (*means, counts)]
+        table = _without(self._table, self._hidden)
+        return table.with_columns(columns | dict(enumerate(added, table.n_columns)))
 
-    def _group(self, columns: tuple[int, ...], codes: Mapping[int, Array]) -> Grouping:
-        keys, groups = np.unique(to_keys(columns, codes, self._levels), return_inverse=True)
-        return Grouping(columns, keys, groups.astype(np.int32))
+    def _group(self, columns: tuple[int, ...]) -> Grouping:
+        codes = {column: self._candidates[column].codes for column in columns}
+        levels = {column: self._candidates[column].levels for column in columns}
+        keys, places = np.unique(to_keys(columns, codes, levels), return_inverse=True)
+        return Grouping(columns, keys, Classes(places.astype(np.int32)))
 
-    def _cross_means(self, grouping: Grouping, folds: Array, outputs: Array) -> list[Array]:
-        """For each output, give each row its group's mean over the other folds."""
-        shape, means = (N_FOLDS + 1, len(grouping.keys)), []
-        cells = folds * shape[1] + grouping.groups
-        for derivatives in outputs:
-            sums = np.array([np.bincount(cells, terms, np.prod(shape)) for terms in derivatives])
-            sums = sums.reshape(2, *shape)
-            sums[:, HELD_OUT] = 0
-            means.append(_step(*(sums.sum(axis=1, keepdims=True) - sums)).ravel()[cells])
-        return means
+    def _count_levels(self, grouping: Grouping) -> int:
+        return int(np.count_nonzero(grouping.keys != NEW) + grouping.is_new.sum())
+
+    def _draw_new(self, single: Grouping) -> Array:
+        """Choose the rows that it takes for `NEW_SHARE` of all to have a new level."""
+        share = np.mean(self._count_others(single, self._all_rows) == 0)
+        # All columns share the draws, since a new customer often has a new address too.
+        draws = self._fitting.draw(derive(self._fitting.seed, -1))
+        is_missing = np.isnan(self._candidates[single.columns[0]].codes)  # which stays apart
+        return (draws * (1 - share) < NEW_SHARE - share) & ~is_missing
+
+    def _count_others(self, grouping: Grouping, is_seen: Array) -> Array:
+        counts = self._fitting.count_others(grouping.classes, is_seen & ~grouping.is_new)
+        return counts.astype(np.float32)
+
+    def _cross_means(self, grouping: Grouping, outputs: Array, is_seen: Array) -> list[Array]:
+        """For each output, give each row its level's mean over the rows that it may see."""
+        series = outputs.reshape(-1, outputs.shape[2])
+        sums = self._fitting.sum_others(grouping.classes, series, is_seen & ~grouping.is_new)
+        return list(_step(sums[0::2], sums[1::2]))
 
     def _summarise(self, grouping: Grouping) -> Iterator[Statistic]:
-        columns, keys, groups = grouping.columns, grouping.keys, grouping.groups
+        is_stored, places = grouping.keys != NEW, grouping.classes.of_row
+        columns, keys = grouping.columns, grouping.keys[is_stored]
         for derivatives in self._derivatives:
-            means = _step(*(np.bincount(groups, terms) for terms in derivatives))
-            yield Statistic("mean", columns, keys, means.astype(np.float64), 0.0)
-        yield Statistic("count", columns, keys, np.bincount(groups).astype(np.float64), 0.0)
+            means = _step(*(np.bincount(places, terms) for terms in derivatives))
+            yield Statistic("mean", columns, keys, means[is_stored].astype(np.float64), 0.0)
+        counts = np.bincount(places)[is_stored]
+        yield Statistic("count", columns, keys, counts.astype(np.float64), 0.0)
 
     def _screen(
         self, singles: list[Grouping], labels: Labels, start: Array, recipe: Recipe, team: Team
@@ -124,7 +159,8 @@ class TargetStatistics:
             one.columns[0] for one in singles if not self._tells_something(one, self._derivatives)
         }
         # Stronger columns may drown these, so look again at what a short fit on those leaves.
-        pilot = Booster(Dataset(_without(self._table, doubtful), labels), None, recipe, None, team)
+        table = _without(self._table, self._split_by_levels(doubtful))
+        pilot = Booster(Dataset(table, labels), None, recipe, None, team)
         for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
             pilot.add_round()
         left = _derivatives_at(pilot.train.scores, labels, recipe.loss, team)
@@ -139,34 +175,39 @@ class TargetStatistics:
         hidden = {one.columns[0] for one in singles}
         if not is_noisy:
             hidden -= {one.columns[0] for one in useful}
-        self._table = _without(self._table, hidden)
+        self._hidden = self._split_by_levels(hidden)
         return useful
+
+    def _split_by_levels(self, columns: set[int]) -> set[int]:
+        return {column for column in columns if self._candidates[column].unlisted_code is not None}
 
     def _tells_something(self, single: Grouping, outputs: Array) -> bool:
         """Test whether a column's means or counts go with the gradients."""
-        sizes = np.log(np.bincount(single.groups))
-        sizes = (sizes - sizes[0])[single.groups]  # exactly zero, if all are equal
-        found = self._cross_means(single, self._folds, outputs)
+        sizes = np.log1p(self._count_others(single, self._all_rows), dtype=np.float64)
+        sizes -= sizes[0]  # exactly zero, if all are equal
+        found = self._cross_means(single, outputs, self._all_rows)
         return any(
             max(_evidence(derivatives, means), abs(_evidence(derivatives, sizes))) > MIN_EVIDENCE
             for derivatives, means in zip(outputs, found, strict=True)
         )
 
     def _choose_pairs(
-        self, singles: list[Grouping], codes: Mapping[int, Array], may_pair: PairRule, team: Team
+        self, singles: list[Grouping], may_pair: PairRule, team: Team
     ) -> list[tuple[int, int]]:
         """Keep the pairs whose means tell most of the gradients, beyond their members' means."""
-        sizes = {single.columns[0]: len(single.keys) for single in singles}
+        sizes = {single.columns[0]: self._count_levels(single) for single in singles}
         means = {
-            single.columns[0]: self._cross_means(single, self._folds, self._derivatives)
+            single.columns[0]: self._cross_means(single, self._derivatives, self._all_rows)
             for single in singles
         }
 
         def weigh(pair: tuple[int, int]) -> float:
-            grouping = self._group(pair, codes)
-            if len(grouping.keys) <= max(MANY_COMBINATIONS, sizes[pair[0]], sizes[pair[1]]):
+            grouping = self._group(pair)
+            if self._count_levels(grouping) <= max(
+                MANY_COMBINATIONS, *map(sizes.__getitem__, pair)
+            ):
                 return 0.0
-            joint = self._cross_means(grouping, self._folds, self._derivatives)
+            joint = self._cross_means(grouping, self._derivatives, self._all_rows)
             return max(map(_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
 
         pairs = [
@@ -186,22 +227,15 @@ def _without(table: Table, columns: set[int]) -> Table:
 
 def _derivatives_at(scores: Array, labels: Labels, loss: Loss, team: Team) -> Array:
     """Return gradients and hessians as (n_outputs, 2, n_rows)."""
-    pairs = np.zeros((loss.n_outputs, padded(2 * labels.n_rows)))
-    loss.bind_gradients(labels, scores, pairs, team)()
-    gradients, hessians = pairs[:, 0::2], pairs[:, 1::2].clip(min=0)
+    gradients, hessians = loss.derivatives_at(labels, scores, team)
+    hessians = hessians.clip(min=0)
     chosen = np.argsort(-hessians.sum(axis=1), kind="stable")[:MAX_OUTPUTS]
-    return np.stack([gradients[chosen], hessians[chosen]], axis=1)[..., : labels.n_rows]
+    return np.stack([gradients[chosen], hessians[chosen]], axis=1)
 
 
 def _unitless(derivatives: Array) -> Array:
     sizes = np.abs(derivatives).mean(axis=2, keepdims=True)
     return derivatives / np.where(sizes > 0, sizes, 1)
-
-
-@kernel
-def _deal(seed: int, units: Array, folds: Array) -> None:
-    for row in range(len(units)):
-        folds[row] = derive(seed, units[row]) % N_FOLDS
 
 
 def _step(gradients: Array, hessians: Array) -> Array:

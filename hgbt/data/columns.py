@@ -3,11 +3,12 @@
 import datetime
 import decimal
 import numbers
-import re
-from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from narwhals.dependencies import get_pandas
@@ -18,7 +19,6 @@ Kind = Literal["number", "time", "duration", "level"]
 Level = str | int | float
 EPOCH = datetime.datetime(1970, 1, 1)
 EXACT_INTEGERS = 2**53  # below which float64 tells them apart
-WHOLE_INTERVAL = re.compile(r"([(\[])(-?\d+)(\.0)?, (-?\d+)(?:\.0)?([)\]])")  # as pandas writes one
 NUMBER_TYPES = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
 
@@ -66,10 +66,29 @@ class Column:
         is_plain = {str, int}.issuperset(map(type, distinct))
         return codes, distinct if is_plain else list(map(to_level, distinct))
 
+    def is_literal(self) -> bool:
+        """Tell whether its levels are the values themselves, and stand for no other objects."""
+        if self.distinct is None:
+            return self.kind == "number" and self.values.dtype != bool
+        others = set(map(type, self.distinct)) - {str, int, float}
+        return not others or all(is_missing(each) for each in self.distinct if type(each) in others)
+
     def is_empty(self) -> bool:
         if self.distinct is None:
             return bool(np.isnan(self.values).all())
         return bool(np.array([*map(is_missing, self.distinct), True])[self.values].all())
+
+
+class Order(NamedTuple):
+    """The levels as a column's type lists them."""
+
+    values: list[Level]
+    is_meant: bool  # False where the type has an order whether or not the levels do
+
+    @classmethod
+    def of(cls, values: Iterable, is_meant: bool = True) -> "Order":
+        levels = dict.fromkeys(map(to_level, values))
+        return cls([level for level in levels if level is not None], is_meant)
 
 
 def factorize(values: Array) -> tuple[Array, list]:
@@ -96,7 +115,7 @@ def is_missing(value: Any) -> bool:
     return value is None or not (same is True or same is np.True_)
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     """Like `is_missing`, for a value that may be anything, an array too."""
     return isinstance(value, Hashable) and is_missing(value)
 
@@ -146,43 +165,18 @@ def to_level(value: Any) -> Level | None:
     return str(value) if kind_of(value) == "level" else to_number(value)
 
 
-def number_levels(levels: Sequence[Level]) -> dict[Level | None, int]:
-    """Give each level its place, also as other types of column hold it if that is no other's."""
-    codes: dict[Level | None, int] = {level: code for code, level in enumerate(levels)}
-    others = [(other, codes[level]) for level in levels for other in _other_forms(level)]
-    n_claims = Counter(other for other, _ in others)
-    return codes | {
-        other: code for other, code in others if n_claims[other] + (other in codes) == 1
-    }
-
-
-def _other_forms(level: Level) -> Collection[Level]:
-    if isinstance(level, float) and level % 1 > 0:  # 0.1 is another number in float32
-        single = np.float32(level)
-        return [float(str(single)) if float(single) == level else float(single)]
-    if isinstance(level, str) and (interval := WHOLE_INTERVAL.fullmatch(level)):
-        return [interval.expand(r"\1\2, \4\5" if interval[3] else r"\1\2.0, \4.0\5")]
-    return ()
-
-
-def encode_cells(row: Sequence, codes: Mapping[int, Mapping], ignored: Collection) -> list | None:
-    """Turn a row of Python values into numbers and codes, or give up where one needs a check."""
-    encoded = list(row)
-    for index in ignored:
-        encoded[index] = None
-    for index, known in codes.items():
-        value = encoded[index]
-        if not (type(value) is str or type(value) in NUMBER_TYPES or _is_null(value)):
-            return None
-        level = to_level(value)
-        encoded[index] = code = known.get(level)
-        is_unseen = code is None and level is not None
-        if is_unseen and isinstance(level, str) != isinstance(next(iter(known), level), str):
-            return None
-    if not NUMBER_TYPES.issuperset(map(type, encoded)):
-        for index, value in enumerate(encoded):
-            if type(value) not in NUMBER_TYPES:
-                if not _is_null(value):
-                    return None
-                encoded[index] = None
-    return encoded
+def merge_orders(orders: Sequence[list]) -> list | None:
+    """Return the one order that agrees with all of several, or None if there is not just one."""
+    if all(order == orders[0] for order in orders):
+        return orders[0]
+    sorter: TopologicalSorter = TopologicalSorter({value: () for each in orders for value in each})
+    for order in orders:
+        for earlier, later in pairwise(order):
+            sorter.add(later, earlier)
+    merged: list = []
+    with suppress(CycleError):
+        sorter.prepare()
+    while len(ready := sorter.get_ready()) == 1:
+        merged += ready
+        sorter.done(*ready)
+    return merged if len(merged) == len(set().union(*orders)) else None

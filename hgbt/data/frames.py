@@ -18,7 +18,8 @@ from narwhals.dependencies import (
 )
 from scipy.sparse import csc_array
 
-from hgbt.data.columns import EXACT_INTEGERS, Column
+from hgbt.data import arrow
+from hgbt.data.columns import EXACT_INTEGERS, Column, Order
 from hgbt.data.table import readable_type
 from hgbt.runtime.views import Array
 
@@ -55,12 +56,19 @@ class Frame:
         """Return a native column's codes, -1 where it is null, and its distinct values."""
         raise NotImplementedError
 
+    def order(self, index: int) -> Order | None:
+        """Return the order of the levels, if the column's type declares one."""
+        raise NotImplementedError
+
     def take(self, rows: Array) -> Any:
         return self.common[rows].to_native()
 
-    def column(self, index: int) -> Column:
+    def _series(self, index: int) -> nw.Series:
         # polars takes a name such as "^a$" for a pattern.
-        series = self.common.get_column(self.names[index]).alias("values")
+        return self.common.get_column(self.names[index]).alias("values")
+
+    def column(self, index: int) -> Column:
+        series = self._series(index)
         dtype = series.dtype
         if dtype.is_nested():
             raise TypeError(f"values of type {dtype} are neither numbers nor categories")
@@ -136,10 +144,35 @@ class PandasFrame(Frame):
 
     def column(self, index: int) -> Column:
         pd = get_pandas()
+        if (chunks := self._arrow_chunks(index)) is not None:
+            return ArrowFrame(get_pyarrow().table([chunks], ["values"]), ["values"]).column(0)
         if not isinstance(self.dtypes[index], pd.CategoricalDtype | pd.StringDtype):
             return super().column(index)
         series = self.series[index] if self.copied_type is None else self.native.iloc[:, index]
         return Column("level", *self.factorize(series))
+
+    def _arrow_chunks(self, index: int) -> Any:
+        if isinstance(self.dtypes[index], get_pandas().ArrowDtype):
+            return self.native.iloc[:, index].array.__arrow_array__()
+        return None
+
+    def order(self, index: int) -> Order | None:
+        if (chunks := self._arrow_chunks(index)) is not None:
+            return arrow.declared_order(chunks)
+        dtype = self.dtypes[index]
+        return Order.of(dtype.categories) if getattr(dtype, "ordered", False) else None
+
+    def take(self, rows: Array) -> Any:
+        return self._with_usual_types().take(rows)
+
+    def _with_usual_types(self) -> Any:
+        frame = self.native.copy(deep=False)
+        for index in range(len(self.names)):
+            if (chunks := self._arrow_chunks(index)) is not None:
+                frame.isetitem(
+                    index, get_pandas().arrays.ArrowExtensionArray(arrow.to_usual(chunks))
+                )
+        return frame
 
     def cells(self, are_numbers: bool) -> Array | list:
         if are_numbers:
@@ -182,6 +215,11 @@ class PolarsFrame(Frame):
     def cells(self, are_numbers: bool) -> list:
         return self.native.rows()
 
+    def order(self, index: int) -> Order | None:
+        dtype = self.series[index].dtype
+        is_listed = isinstance(dtype, get_polars().Enum)
+        return Order.of(dtype.categories.to_list(), is_meant=False) if is_listed else None
+
     def factorize(self, series: Any) -> tuple[Array, list]:
         pl, distinct = get_polars(), series.unique().drop_nulls()
         if series.dtype == pl.String:
@@ -210,17 +248,18 @@ class ArrowFrame(Frame):
     def cells(self, are_numbers: bool) -> list:
         return list(zip(*(chunks.to_pylist() for chunks in self.native.columns), strict=True))
 
+    def _series(self, index: int) -> nw.Series:
+        return nw.from_native(arrow.to_usual(self.native.column(index)), series_only=True)
+
+    def order(self, index: int) -> Order | None:
+        return arrow.declared_order(self.native.column(index))
+
     def take(self, rows: Array) -> Any:
-        pa, schema = get_pyarrow(), self.native.schema
-        takeable = [  # Arrow cannot take rows of string views
-            field.with_type(pa.large_string()) if field.type == pa.string_view() else field
-            for field in schema
-        ]
-        return self.native.cast(pa.schema(takeable)).take(rows)
+        columns = list(map(arrow.to_usual, self.native.columns))
+        return get_pyarrow().table(columns, self.names).take(rows)
 
     def factorize(self, series: Any) -> tuple[Array, list]:
-        coded = series.dictionary_encode().combine_chunks()
-        return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        return arrow.factorize(arrow.to_usual(series))
 
 
 def open_frame(X: Any) -> Frame | None:
@@ -231,8 +270,8 @@ def open_frame(X: Any) -> Frame | None:
         return PolarsFrame(X, X.columns)
     if is_pyarrow_table(X):
         return ArrowFrame(X, X.column_names)
-    if (arrow := get_pyarrow()) and isinstance(X, arrow.RecordBatch):
-        return open_frame(arrow.table(X))
+    if (pa := get_pyarrow()) and isinstance(X, pa.RecordBatch):
+        return open_frame(pa.table(X))
     other = nw.from_native(X, pass_through=True)
     if isinstance(other, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first.")

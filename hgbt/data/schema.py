@@ -1,34 +1,39 @@
 """What a model knows of the user's columns, and how it turns them into a table of numbers."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from hgbt.data.columns import Column, Kind, Level, is_missing, kind_of, number_levels
-from hgbt.data.sources import Source
+from hgbt.data import text
+from hgbt.data.columns import NUMBER_TYPES, Column, Kind, is_missing, is_null, kind_of, to_level
+from hgbt.data.levels import Levels
+from hgbt.data.sources import Source, naming
 from hgbt.data.statistics import Statistic, look_up
 from hgbt.data.table import Table
-from hgbt.runtime.cluster import ALONE, Cluster
 from hgbt.runtime.team import lone_team
 from hgbt.runtime.views import Array
 
 MAX_LEVELS = 2**24  # float32 holds every code
+KEPT_UNUSED_LEVELS = 255  # the most that a model lists of a column that it never splits on
+
+Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
     n_columns: int
     names: list[str] | None  # if all are strings
-    levels: dict[int, list[Level]]  # per categorical, most frequent first; a code is a place
+    levels: dict[int, Levels]  # of each categorical
     times: dict[int, Kind]  # the columns of times and of durations
     ignored: tuple[int, ...]  # columns that are no features
     statistics: tuple[Statistic, ...] = ()  # statistic i is the table's column n_columns + i
+    statistic_levels: dict[int, Levels] = field(default_factory=dict)  # whose codes make the keys
+    parsed: tuple[int, ...] = ()  # the columns of numbers or times that training had as text
+    printed_names: list[str] | None = None  # of a frame whose names are not all strings
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
@@ -41,178 +46,174 @@ class Schema:
     def is_categorical(self) -> Array:
         return np.isin(np.arange(self.n_columns), list(self.levels))
 
-    @cached_property
-    def codes(self) -> dict[int, dict[Level | None, int]]:
-        return {index: number_levels(levels) for index, levels in self.levels.items()}
+    @property
+    def is_unordered(self) -> Array:
+        """Which columns are split into sets of levels, and not at a threshold."""
+        mask = np.zeros(self.n_columns, bool)
+        mask[[index for index, levels in self.levels.items() if not levels.is_ordered]] = True
+        return mask
 
     def __reduce__(self) -> tuple:
-        return Schema, (
-            self.n_columns,
-            self.names,
-            self.levels,
-            self.times,
-            self.ignored,
-            self.statistics,
-        )
+        return Schema, tuple(getattr(self, each.name) for each in fields(self))
 
-    def encode(self, source: Source, opened: dict[int, Column] | None = None) -> Table:
-        """Turn levels into their codes and times into seconds. Unseen levels become missing."""
+    def forget_unused(self, used: Collection[int]) -> "Schema":
+        """Drop the long lists of levels of the columns that no split reads."""
+        forgotten = {
+            index: replace(levels, values=[])
+            for index, levels in self.levels.items()
+            if index not in used and len(levels) > KEPT_UNUSED_LEVELS
+        }
+        return replace(self, levels=self.levels | forgotten) if forgotten else self
+
+    def encode(
+        self, source: Source, opened: Mapping[int, Column] = {}, warn: Warn = warnings.warn
+    ) -> Table:
+        """Turn levels into their codes, text into numbers, and times into seconds.
+
+        `opened` has the columns that have been read from `source` already.
+        """
         columns = {index: np.broadcast_to(np.nan, source.n_rows) for index in self.ignored}
-        for index in sorted({*self.levels, *self.times, *source.irregular}):
-            if index not in columns:
-                with naming(source, index):
-                    column = (
-                        opened.pop(index) if opened and index in opened else source.column(index)
-                    )
-                    encode = self._to_codes if index in self.levels else self._to_numbers
-                    columns[index] = encode(index, column, source)
-        found = look_up(self.statistics, columns, self.levels)
+        keys = {}
+        for index in sorted({*self.levels, *self.times, *self.statistic_levels, *source.irregular}):
+            if index in columns:
+                continue
+
+            def warn_of(problem: str, index: int = index) -> None:
+                warn(f"{source.describe(index)} {problem}.")
+
+            with naming(source, index):
+                column = opened[index] if index in opened else source.column(index)
+                if index in self.levels:
+                    columns[index] = to_codes(column, self.levels[index], warn_of)
+                else:
+                    columns[index] = self._to_numbers(index, column, source, warn_of)
+                if index in self.statistic_levels:
+                    keys[index] = to_codes(column, self.statistic_levels[index])
+        found = look_up(self.statistics, keys, self.statistic_levels)
         columns |= dict(enumerate(found, self.n_columns))
         return source.numeric_table().with_columns(columns)
 
     def encode_rows(self, source: Source) -> Array:
         """Encode a few rows as an array of numbers, with as little set-up as can be."""
-        if not self.times and (numbers := source.numbers(self.codes, self.ignored)) is not None:
-            if self.statistics:
-                codes = {index: numbers[:, index] for index in self.levels}
-                numbers = np.column_stack([numbers, *look_up(self.statistics, codes, self.levels)])
+        if not self.times and (numbers := self._encode_cells(source)) is not None:
             return numbers
         table = self.encode(source)
         return table.to_numpy(np.arange(table.n_columns), lone_team()).T
 
-    def _to_codes(self, index: int, column: Column, source: Source) -> Array:
-        positions, given = column.to_levels()
-        known = self.codes[index]
-        codes = np.fromiter(map(known.get, [*given, None], repeat(np.nan)), np.float32)
-        if known and np.isnan(codes).all() and not column.is_empty():
-            was_text = {isinstance(level, str) for level in known}
-            if was_text.isdisjoint(isinstance(level, str) for level in given if level is not None):
-                then, now = ("strings", "numbers") if True in was_text else ("numbers", "strings")
-                raise ValueError(f"its categories were {then} in training, and are {now} here")
-        return codes.take(positions)
+    def _encode_cells(self, source: Source) -> Array | None:
+        """Take a short cut through Python's values, or give up where one needs a check."""
+        are_numbers = not self.levels and not self.statistics
+        cells = source.cells(are_numbers)
+        if isinstance(cells, np.ndarray):
+            if cells.dtype.kind in "biuf" and are_numbers:
+                return cells
+            if cells.dtype.kind in "cmM":  # times, which `tolist` may pass off as integers
+                return None
+            cells = cells.tolist()
+        rows = [self._encode_row(row) for row in cells]
+        if None in rows:
+            return None
+        numbers = np.array(rows, np.float64)
+        if not self.statistics:
+            return numbers
+        keys = dict(zip(self.statistic_levels, numbers.T[self.n_columns :], strict=True))
+        found = look_up(self.statistics, keys, self.statistic_levels)
+        return np.column_stack([numbers[:, : self.n_columns], *found])
 
-    def _to_numbers(self, index: int, column: Column, source: Source) -> Array:
-        wanted = self.times.get(index, "number")
-        found = column.kind
-        if found == "level" and not column.is_empty():
+    def _encode_row(self, row: Any) -> list | None:
+        """Return a row's numbers and codes, and after them the codes for its statistics."""
+        encoded = list(row)
+        for index in self.ignored:
+            encoded[index] = None
+        for index, levels in self.levels.items():
+            encoded[index] = _code_of(row[index], levels)
+        for index, levels in self.statistic_levels.items():
+            encoded.append(_code_of(row[index], levels))
+        if not NUMBER_TYPES.issuperset(map(type, encoded)):
+            for index, value in enumerate(encoded):
+                if type(value) not in NUMBER_TYPES:
+                    if not is_null(value):
+                        return None
+                    encoded[index] = None
+        return encoded
+
+    def _to_numbers(self, index: int, column: Column, source: Source, warn: Warn) -> Array:
+        wanted, found = self.times.get(index, "number"), column.kind
+        if found == "level":
             assert column.distinct is not None
             values = [value for value in column.distinct if not is_missing(value)]
-            text = next((value for value in values if kind_of(value) == "level"), None)
-            if text is not None and wanted != "number":
-                raise ValueError(f"it held {wanted}s in training, and holds text here: {text!r}")
-            if text is not None:
-                advice = "If these are categories, list the column in categorical_features"
-                if not source.infers_categories:
-                    advice += ", or pass a frame, as a Pipeline does after set_output"
-                raise ValueError(f"it is not a categorical feature, but holds {text!r}. {advice}")
+            if any(kind_of(value) == "level" for value in values):
+                return self._parse(index, column, source, warn)
             found = Column.of_objects(column.values, values).kind
         if found != wanted and not column.is_empty():
             raise ValueError(f"it held {wanted}s in training, and holds {found}s here")
         return np.full(source.n_rows, np.nan) if found == "level" else column.to_numbers()
 
-
-@contextmanager
-def naming(source: Source, index: int) -> Iterator[None]:
-    """Say which column an error is about."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{source.describe(index)} cannot be used: {error}.") from None
-
-
-def string_names(source: Source) -> list[str] | None:
-    names = source.names
-    return names if names is not None and all(isinstance(name, str) for name in names) else None
-
-
-def find_column(source: Source, key: Any, parameter: str) -> int:
-    """Return the position of a column that a parameter gives by position or by name."""
-    if isinstance(key, str):
-        if source.names is None:
-            raise ValueError(f"{parameter} names the column {key!r}, but X has no column names.")
-        if key not in source.names:
-            raise ValueError(f"{parameter} names the column {key!r}, which X does not have.")
-        return source.names.index(key)
-    if (
-        isinstance(key, bool)
-        or not isinstance(key, int | np.integer)
-        or not 0 <= key < source.n_columns
-    ):
-        raise ValueError(
-            f"{parameter} must give columns by name or by a position from 0 to "
-            f"{source.n_columns - 1}; got {key!r}."
-        )
-    return int(key)
+    def _parse(self, index: int, column: Column, source: Source, warn: Warn) -> Array:
+        """Read a column with text in it as the numbers or times of training."""
+        wanted = self.times.get(index, "number")
+        positions, given = column.to_levels()
+        numbers = [text.parse(each, wanted) if isinstance(each, str) else each for each in given]
+        is_used = np.bincount(positions + np.intp(1), minlength=len(given) + 1)[1:].tolist()
+        strays = [
+            each
+            for each, number, used in zip(given, numbers, is_used, strict=True)
+            if used and number is None and each is not None
+        ]
+        if index in self.parsed:
+            if strays:
+                warn(
+                    f"is read as {text.NAMES[wanted]}, so {min(strays)!r} and any other text in it "
+                    "count as missing. Correct such values, or list the column in "
+                    "categorical_features if it holds codes"
+                )
+        elif strays and wanted != "number":
+            raise ValueError(f"it held {wanted}s in training, and holds text here: {strays[0]!r}")
+        elif strays:
+            advice = "If these are categories, list the column in categorical_features"
+            if not source.infers_categories:
+                advice += ", or pass a frame, as a Pipeline does after set_output"
+            raise ValueError(f"it is not a categorical feature, but holds {strays[0]!r}. {advice}")
+        else:
+            refuse_mixture(given)
+        return np.array([*numbers, None], np.float64)[positions]
 
 
-def learn_schema(
-    source: Source,
-    categorical_features: Any,
-    ignored: Sequence[int] = (),
-    rows: Array | None = None,
-    cluster: Cluster = ALONE,
-) -> tuple[Schema, Table]:
-    """Learn from the training `rows` (by default, all), and encode every row."""
-    infers = isinstance(categorical_features, str) and source.infers_categories
-    declared = _declared(source, categorical_features)
-    opened, kinds, counts = {}, {}, {}
-    for index in sorted(declared.union(source.irregular)):
-        if index not in ignored:
-            with naming(source, index):
-                opened[index] = column = source.column(index)
-                kinds[index] = column.kind
-                if index in declared or (infers and column.kind == "level"):
-                    opened[index] = column = Column(column.kind, *column.to_levels())
-                    counts[index] = _count_levels(column, rows, index in declared)
-    levels: dict[int, list[Level]] = {}
-    times: dict[int, Kind] = {}
-    merged: dict[int, Counter] = {}
-    for their_kinds, their_counts in cluster.gather((kinds, counts)):
-        times |= {
-            index: kind for index, kind in their_kinds.items() if kind in ("time", "duration")
-        }
-        for index, found in their_counts.items():
-            merged.setdefault(index, Counter()).update(found)
-    for index, found in sorted(merged.items()):
-        if len(found) > MAX_LEVELS:
-            raise ValueError(f"{source.describe(index)} has more than {MAX_LEVELS:,} levels.")
-        texts = sorted(level for level in found if isinstance(level, str))
-        by_value = sorted(level for level in found if not isinstance(level, str)) + texts
-        levels[index] = sorted(by_value, key=found.__getitem__, reverse=True)
-        times.pop(index, None)
-    schema = Schema(source.n_columns, string_names(source), levels, times, tuple(ignored))
-    return schema, schema.encode(source, opened)
-
-
-def _count_levels(column: Column, rows: Array | None, is_declared: bool) -> dict[Level, int]:
+def to_codes(column: Column, levels: Levels, warn: Warn | None = None) -> Array:
+    """Return each row's code, as float32."""
     positions, given = column.to_levels()
-    if (
-        not is_declared
-        and len({isinstance(level, str) for level in given if level is not None}) > 1
-    ):
-        text = next(level for level in given if isinstance(level, str))
+    codes = levels.find_codes([*given, None], warn)
+    if levels.values and not (codes >= 0).any() and not column.is_empty():
+        are_text = {isinstance(level, str) for level in given if level is not None}
+        is_alike = {_is_word(level) for level in [*given, *levels.values]} == {False}
+        if are_text.isdisjoint(levels.are_text) and not is_alike:
+            then, now = ("numbers", "strings") if True in are_text else ("strings", "numbers")
+            raise ValueError(f"its categories were {then} in training, and are {now} here")
+    codes[codes < 0] = levels.unlisted_code
+    return codes.take(positions)
+
+
+def _is_word(level: Any) -> bool:
+    return isinstance(level, str) and isinstance(text.standard_spelling(level), str)
+
+
+def _code_of(value: Any, levels: Levels) -> Any:
+    """Return a value's code or, if `to_codes` must judge it, something that is no number."""
+    if not (type(value) is str or type(value) in NUMBER_TYPES or is_null(value)):
+        return ...
+    level = to_level(value)
+    if (code := levels.codes.get(level)) is not None:
+        return code
+    assert level is not None
+    is_doubtful = levels.lookalikes(level) or levels.are_text == {not isinstance(level, str)}
+    return ... if is_doubtful else levels.unlisted_code
+
+
+def refuse_mixture(levels: Collection) -> None:
+    words = [level for level in levels if isinstance(level, str)]
+    if words and any(not isinstance(level, str | None) for level in levels):
+        example = next((word for word in words if text.parse(word, "number") is None), words[0])
         raise ValueError(
-            f"it mixes numbers with strings such as {text!r}. Convert it to one or the other, "
+            f"it mixes numbers with strings such as {example!r}. Convert it to one or the other, "
             "or list it in categorical_features"
         )
-    chosen = positions if rows is None else positions[rows]
-    found: dict[Level, int] = {}
-    for level, count in zip(given, np.bincount(chosen + np.intp(1))[1:].tolist(), strict=False):
-        if count and level is not None:
-            found[level] = found.get(level, 0) + count
-    return found
-
-
-def _declared(source: Source, categorical_features: Any) -> set[int]:
-    if categorical_features is None or isinstance(categorical_features, str):
-        return set()
-    keys = list(categorical_features)
-    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-        if len(keys) != source.n_columns:
-            raise ValueError(
-                f"categorical_features is a mask of {len(keys)} items, but X has "
-                f"{source.n_columns} columns."
-            )
-        return set(np.flatnonzero(keys).tolist())
-    return {find_column(source, key, "categorical_features") for key in keys}

@@ -1,7 +1,8 @@
 """Opens X, whatever holds it, without copying it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from hgbt.data.columns import Column, encode_cells
+from hgbt.data.columns import EXACT_INTEGERS, Column, Order
 from hgbt.data.frames import Frame, open_frame
 from hgbt.data.table import MAX_ROWS, Table
 from hgbt.runtime.views import Array
@@ -45,25 +46,22 @@ class Source:
             return Table.of_nothing(self.n_rows, self.n_columns)
         return Table.of_array(self.data)
 
-    def numbers(
-        self, codes: Mapping[int, Mapping] | None = None, ignored: Collection[int] = ()
-    ) -> Array | None:
-        """Return a few rows as a dense array, with each categorical's levels turned by `codes`.
+    @property
+    def string_names(self) -> list[str] | None:
+        names = self.names
+        return names if names is not None and all(isinstance(name, str) for name in names) else None
 
-        This is a short cut, which returns None where a value needs `column` to judge it.
-        """
-        cells = self._cells(are_numbers=not codes)
-        if isinstance(cells, np.ndarray):
-            if cells.dtype.kind in "biuf" and not codes:
-                return cells
-            if cells.dtype.kind in "cmM":  # times, which `tolist` may pass off as integers
-                return None
-            cells = cells.tolist()
-        rows = [encode_cells(row, codes or {}, ignored) for row in cells]
-        return None if None in rows else np.array(rows, np.float64)
+    @property
+    def printed_names(self) -> list[str] | None:
+        """The names of a frame that has no `string_names`."""
+        return None if self.names is None or self.string_names else list(map(str, self.names))
 
-    def _cells(self, are_numbers: bool) -> Array | list:
+    def cells(self, are_numbers: bool) -> Array | list:
+        """Return a few rows, as an array or as sequences of Python values."""
         return self.data
+
+    def order(self, index: int) -> Order | None:
+        return None
 
     def column(self, index: int) -> Column:
         return Column.of_array(self.data[:, index])
@@ -88,7 +86,7 @@ class SparseSource(Source):
         matrix.check_format()  # nothing after this checks that its indices are within its shape
         return Table.of_sparse(matrix)
 
-    def _cells(self, are_numbers: bool) -> Array:
+    def cells(self, are_numbers: bool) -> Array:
         return self.data.toarray()
 
     def column(self, index: int) -> Column:
@@ -118,11 +116,14 @@ class FrameSource(Source):
         missing = dict.fromkeys(self.irregular, np.broadcast_to(np.nan, self.n_rows))
         return Table.of_sparse(matrix).with_columns({**missing, **columns})
 
-    def _cells(self, are_numbers: bool) -> Array | list:
+    def cells(self, are_numbers: bool) -> Array | list:
         return self._frame.cells(are_numbers)
 
     def column(self, index: int) -> Column:
         return self._frame.column(index)
+
+    def order(self, index: int) -> Order | None:
+        return self._frame.order(index)
 
     def take(self, rows: Array) -> Any:
         return self._frame.take(rows)
@@ -130,7 +131,8 @@ class FrameSource(Source):
 
 def open_source(X: Any) -> Source:
     if isinstance(X, np.ma.MaskedArray):
-        data = X.data if X.dtype.kind in "biuf" else X.data.astype(object)
+        is_plain = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and not _is_rounded(X.data))
+        data = X.data if is_plain else X.data.astype(object)
         X = np.where(np.ma.getmaskarray(X), np.nan, data)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind != "c":
         return Source(np.asarray(X))
@@ -141,5 +143,41 @@ def open_source(X: Any) -> Source:
     array = np.asarray(X) if isinstance(X, list | tuple) else None
     if array is None or array.ndim != 2 or array.dtype.kind == "c":
         array = check_array(X, dtype=None, ensure_all_finite=False)
-    # NumPy turns a list's numbers into strings if there is one string among them.
-    return Source(np.array(X, object) if array.dtype.kind in "SU" else array)
+    # One string in a list makes NumPy turn its numbers into strings, and one float into floats.
+    is_changed = array.dtype.kind in "SU" or (array.dtype.kind == "f" and _is_rounded(array))
+    return Source(np.array(X, object) if is_changed else array)
+
+
+def _is_rounded(array: Array) -> bool:
+    """Tell whether integers of this size would merge as floats."""
+    return bool((np.abs(array) >= EXACT_INTEGERS).any())
+
+
+@contextmanager
+def naming(source: Source, index: int) -> Iterator[None]:
+    """Say which column an error is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{source.describe(index)} cannot be used: {error}.") from None
+
+
+def find_column(source: Source, key: Any, parameter: str) -> int:
+    """Return the position of a column that a parameter gives by position or by name."""
+    if isinstance(key, str):
+        if source.names is None:
+            raise ValueError(f"{parameter} names the column {key!r}, but X has no column names.")
+        if key not in source.names:
+            raise ValueError(f"{parameter} names the column {key!r}, which X does not have.")
+        return source.names.index(key)
+    if (
+        isinstance(key, bool)
+        or not isinstance(key, int | np.integer)
+        or not 0 <= key < source.n_columns
+    ):
+        raise ValueError(
+            f"{parameter} must give columns by name or by a position from 0 to "
+            f"{source.n_columns - 1}; got {key!r}."
+        )
+    return int(key)

@@ -7,6 +7,8 @@ import numpy as np
 
 from hgbt.runtime.views import Array
 
+NEW = -1
+
 
 class Statistic(NamedTuple):
     name: str  # what it measures, such as "mean" or "count"
@@ -19,12 +21,16 @@ class Statistic(NamedTuple):
 def to_keys(
     columns: tuple[int, ...], codes: Mapping[int, Array], levels: Mapping[int, Sized]
 ) -> Array:
-    """Give each row one integer, whose digits are its codes. Missing is the code after the last."""
-    keys = np.zeros(len(codes[columns[0]]), np.int64)
+    """Give each row one integer, whose digits are its codes. Missing is the digit after the last.
+
+    A row with an unlisted level has the key `NEW`, which has no value.
+    """
+    keys, is_new = np.zeros(len(codes[columns[0]]), np.int64), False
     for column in columns:
         n_levels = len(levels[column])
         keys = keys * (n_levels + 1) + np.fmin(codes[column], n_levels).astype(np.int64)
-    return keys
+        is_new |= codes[column] == n_levels
+    return np.where(is_new, NEW, keys)
 
 
 def look_up(

@@ -37,7 +37,14 @@ class Mesh(Cluster):
         self._links: dict[int, asyncio.Future] = defaultdict(self._loop.create_future)
         self._closed = asyncio.Event()
         self._pending: asyncio.Task | None = None
+        self._warnings: list[str] = []
         worker.handlers[name] = self._accept
+
+    def warn(self, message: str) -> None:
+        self._warnings.append(message)
+
+    def collect_warnings(self) -> list[str]:
+        return list(dict.fromkeys(each for share in self.gather(self._warnings) for each in share))
 
     def gather(self, item: Any) -> list:
         items = self._combine({self.rank: item}, operator.or_)

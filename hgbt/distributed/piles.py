@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hgbt.data.columns import merge_orders
 from hgbt.runtime.views import Array
 
 
@@ -62,8 +63,11 @@ def _concatenate(pieces: list) -> Any:
     pieces = list(map(pd.Series, pieces))
     if any(piece.dtype == "category" for piece in pieces):  # pandas drops levels that differ
         pieces = [piece.astype("category") for piece in pieces]
+        order = None
+        if all(piece.cat.ordered for piece in pieces):
+            order = merge_orders([piece.cat.categories.tolist() for piece in pieces])
         levels = reduce(pd.Index.append, (piece.cat.categories for piece in pieces)).unique()
-        pieces = [piece.cat.set_categories(levels, ordered=False) for piece in pieces]
+        pieces = [piece.cat.set_categories(order or levels, bool(order)) for piece in pieces]
     return pd.concat(pieces, ignore_index=True)
 
 

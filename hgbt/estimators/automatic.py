@@ -1,7 +1,11 @@
-"""What "auto" means. Every rule reads the shape of the data, and nothing else."""
+"""What "auto" means. Every rule reads the shape of the data, or its number of events."""
 
 import math
 from typing import Any
+
+import numpy as np
+
+from hgbt.runtime.views import Array
 
 TINY = 50  # rows, below which there are none to hold out or to leave out of a sample
 TINY_ROUNDS = 100
@@ -9,6 +13,16 @@ MAX_ROUNDS = 5000
 REFIT_ROWS = 1_000_000  # beyond which the few held-out rows do not repay a second fit
 FOLD_ROWS = 3000  # that the folds should hold out between them
 MAX_FOLDS = 5
+STOPPING_ROWS = 10_000  # beyond which rows can be spared for early stopping
+CHECKED_ROWS = 200  # from which a smaller fit is checked on folds, if its signal is weak
+CHECKED_REACH = 3.0  # rounds times the learning rate, up to which a fit needs no such check
+WEAK_SHARE = 0.25  # of the gradients; where a first tree explains less, a hundred overfit
+DOMINANT_SHARE = 0.99  # where it explains more, a node that lacks its features splits on noise
+FOLD_SHARE = 0.2
+RARE_SHARE = 0.05  # events for each row
+HELD_EVENTS = 30  # that one held-out set needs
+PRIOR_EVENTS = 10.0  # where they are rare, a leaf is damped as if it had this many more
+MAX_L2_SHARE = 0.05
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 
 
@@ -40,6 +54,21 @@ def count_folds(n_samples: int, held_out: float) -> int:
     """Return how often to hold out a share, or a number, of the rows or queries."""
     size = held_out if held_out >= 1 else held_out * n_samples
     return round(_between(1, FOLD_ROWS / size, MAX_FOLDS))
+
+
+def l2_shares(n_events: Array, n_rows: int) -> Array:
+    """Return the L2 penalty that each output needs, as a share of the sum of its hessians.
+
+    Where events are rare, a small leaf expects none, and one that has any would take a huge step.
+    """
+    shares = PRIOR_EVENTS / np.maximum(n_events, PRIOR_EVENTS / MAX_L2_SHARE)
+    return shares * (n_events < RARE_SHARE * n_rows)
+
+
+def has_few_events(n_events: Array, n_rows: int, held_out: float) -> bool:
+    """Tell whether a held-out share, or number, of the rows would have too few events to judge."""
+    share, total = held_out / n_rows if held_out >= 1 else held_out, n_events.sum()
+    return bool(total < RARE_SHARE * n_rows and total * share < HELD_EVENTS)
 
 
 def rounds_for_all_rows(best_round: int, kept_share: float) -> int:

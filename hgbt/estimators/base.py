@@ -11,11 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.schema import Schema, find_column
-from hgbt.data.sources import Source, open_source
+from hgbt.data.schema import Schema
+from hgbt.data.sources import Source, find_column, open_source
 from hgbt.estimators.callbacks import CallbackSupportMixin, Watchers, with_callbacks
 from hgbt.estimators.dispatch import fit_on_cluster, is_distributed
 from hgbt.estimators.explaining import ExplainingMixin
+from hgbt.estimators.idle import warn_of_idle_parameters
 from hgbt.estimators.inputs import check_columns, check_offset, offset_from
 from hgbt.estimators.parameters import COMMON_FORMS, Form, check_parameters
 from hgbt.estimators.storing import StoringMixin
@@ -60,10 +61,10 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     min_split_gain: float = 0.0
     min_hessian_leaf: float = 1e-3
     max_delta_step: float | str | None = "auto"
-    sampling: str | None = None
+    sampling: str | None = "auto"
     top_rate: float = 0.2
     other_rate: float = 0.1
-    subsample: float | str = 0.5
+    subsample: float | str | None = None
     max_features_per_tree: float = 1.0
     bundle_features: bool = True
     max_conflict_rate: float = 0.0
@@ -131,6 +132,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     @with_callbacks
     def _fit(self, train: Given, validation: Given, cluster: Cluster = ALONE) -> Self:
         check_parameters(self, self._forms)
+        warn_of_idle_parameters(self)
         if validation.X is None and any(
             value is not None
             for value in (validation.y, validation.sample_weight, validation.offset)
@@ -164,7 +166,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     def _check_target(self, y: Any, name: str) -> Array:
         raise NotImplementedError
 
-    def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
+    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
         """Put y and its weights into `labels`. `learns` is True for the first set only."""
         raise NotImplementedError
 
@@ -187,10 +189,12 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
         """Count the independent things among some rows, which `_hold_out` draws from."""
         return labels.n_rows
 
-    def _hold_out(self, labels: Labels, seed: int) -> Array:
-        return hold_out(
-            np.zeros(labels.n_rows, np.intp), self.validation_fraction, seed, labels.cluster
-        )
+    def _hold_out(self, labels: Labels, size: float, seed: int) -> Array:
+        return hold_out(self._strata(labels), size, seed, labels.cluster)
+
+    def _strata(self, labels: Labels) -> Array:
+        """Number the kinds of row, each of which is held out in proportion."""
+        return np.zeros(labels.n_rows, np.intp)
 
     def _scorer_arguments(self, labels: Labels) -> dict[str, Any]:
         return {} if labels.weights is None else {"sample_weight": labels.weights}
@@ -212,7 +216,13 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     def categories_(self) -> dict[int, list]:
         """The levels of each categorical column, by its position. A level's code is its place."""
         check_is_fitted(self)
-        return {column: list(levels) for column, levels in self._schema.levels.items()}
+        return {column: list(levels.values) for column, levels in self._schema.levels.items()}
+
+    @property
+    def unlisted_codes_(self) -> dict[int, float]:
+        """For each categorical column, the code of any level that is not in `categories_`."""
+        check_is_fitted(self)
+        return {column: levels.unlisted_code for column, levels in self._schema.levels.items()}
 
     # Prediction.
 

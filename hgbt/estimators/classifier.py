@@ -10,7 +10,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
-from hgbt.boosting.stopping import hold_out
 from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing, kind_of
 from hgbt.data.frames import words_of
 from hgbt.estimators.base import BaseHistGB, estimator
@@ -20,7 +19,7 @@ from hgbt.estimators.parameters import COMMON_FORMS, DICT, FUNCTION, NONE, one_o
 from hgbt.model.link import Link
 from hgbt.objectives.base import Labels, Loss
 from hgbt.objectives.classification import Logistic, Softmax
-from hgbt.objectives.custom import CustomLoss
+from hgbt.objectives.custom import ClassLoss
 from hgbt.runtime.views import Array
 
 MAX_CLASSES = 10_000
@@ -112,11 +111,11 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
     def _check_target(self, y: Any, name: str) -> Array:
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
             return y
-        return column_or_1d(_as_labels(y), warn=True, input_name=name)
+        return column_or_1d(_as_labels(y, name), warn=True, input_name=name)
 
-    def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
+    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
         codes, distinct = factorize(y)
-        _check_labels(distinct)
+        _check_labels(distinct, name)
         counts = np.bincount(
             codes if labels.weights is None else codes[labels.weights > 0], minlength=len(distinct)
         )
@@ -130,7 +129,7 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
             )
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in present if label not in numbers]:
-            raise ValueError(f"y has classes that training did not: {unknown[:10]}.")
+            raise ValueError(f"{name} has classes that training did not: {unknown[:10]}.")
         encoded = np.array([numbers.get(label, 0) for label in distinct], np.float64)[codes]
         labels = replace(labels, y=encoded[None])
         return labels if self.class_weight is None else self._weigh_classes(labels, numbers)
@@ -165,41 +164,42 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
             raise ValueError("monotonic_cst is not supported for multiclass classification.")
         link = Link("logit" if n_outputs == 1 else "softmax")
         if callable(self.loss):
-            return CustomLoss(self.loss, n_outputs, bounds_steps=True), link
+            return ClassLoss(self.loss, n_outputs), link
         return Logistic() if n_outputs == 1 else Softmax(n_outputs), link
 
-    def _hold_out(self, labels: Labels, seed: int) -> Array:
-        return hold_out(labels.y[0].astype(np.intp), self.validation_fraction, seed, labels.cluster)
+    def _strata(self, labels: Labels) -> Array:
+        return labels.y[0].astype(np.intp)
 
 
-def _as_labels(y: Any) -> Any:
+def _as_labels(y: Any, name: str = "y") -> Any:
     """Make an array in which every label keeps its kind and its value."""
     if np.ma.is_masked(y):
-        raise ValueError("Input y has masked labels, which are missing.")
+        raise ValueError(f"Input {name} has masked labels, which are missing.")
     if sparse.issparse(y):
         return y  # for scikit-learn to refuse
     if (words := words_of(y)) is not None:
         return words
     labels = np.asarray(y)  # scikit-learn would turn nullable integers and booleans into floats
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        _check_labels(list(set(np.array(y, object).flat)))  # or NaN would become the class "nan"
+        # or NaN would become the class "nan"
+        _check_labels(list(set(np.array(y, object).flat)), name)
     if labels.dtype.kind == "O" and NUMBER_TYPES.issuperset(map(type, labels.flat)):
         return np.array(labels.tolist())
     return labels
 
 
-def _check_labels(distinct: list) -> None:
+def _check_labels(distinct: list, name: str) -> None:
     for label in distinct:
         if is_missing(label) or label in (np.inf, -np.inf):
-            raise ValueError(f"Input y contains NaN, infinity or a missing label: {label!r}.")
+            raise ValueError(f"Input {name} contains NaN, infinity or a missing label: {label!r}.")
         if kind_of(label) == "level" and not isinstance(label, str | bytes):
-            raise ValueError(f"Unknown label type: y holds {label!r}; convert it to strings.")
+            raise ValueError(f"Unknown label type: {name} holds {label!r}; convert it to strings.")
         if isinstance(label, float | np.floating) and label != int(label):
             raise ValueError(
-                f"Unknown label type: continuous. y holds {label!r}; use HistGBRegressor."
+                f"Unknown label type: continuous. {name} holds {label!r}; use HistGBRegressor."
             )
     if len({isinstance(label, str) for label in distinct}) > 1:
-        raise ValueError("Unknown label type: y mixes strings and numbers.")
+        raise ValueError(f"Unknown label type: {name} mixes strings and numbers.")
 
 
 def _check_class_count(n_classes: int, n_rows: int) -> None:

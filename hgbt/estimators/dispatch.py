@@ -1,6 +1,7 @@
 """Sends Dask collections to `hgbt.distributed`, which is imported only then."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
@@ -9,11 +10,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils import check_random_state
 
-from hgbt.data.schema import find_column, naming
-from hgbt.data.sources import open_source
+from hgbt.data.sources import find_column, naming, open_source
 from hgbt.estimators.automatic import is_auto
 from hgbt.estimators.shard_training import train_shard
 from hgbt.estimators.training import Given
+from hgbt.estimators.validation import is_splitter
 from hgbt.runtime.views import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
         "its leaves take quantiles of their rows",
     ),
     "scoring": (lambda scoring: scoring != "loss", "use scoring='loss'"),
-    "validation_fraction": (lambda size: hasattr(size, "split"), "give a number, or pass X_val"),
+    "validation_fraction": (lambda size: is_splitter(size), "give a number, or pass X_val"),
     "max_conflict_rate": (lambda rate: rate > 0, "features are not bundled there"),
     "target_statistics": (bool, "set it to False"),
 }
@@ -58,7 +59,9 @@ def fit_on_cluster(estimator: Any, train: Given, validation: Given) -> Any:
     find_ids = partial(_query_ids, estimator.qid_column) if ranks else None
     with current_client() as client, _progress_bar(estimator) as show:
         job = partial(train_shard, draft, constants)
-        fitted = Supervisor(client, job, sets, find_ids, show).run()
+        fitted, messages = Supervisor(client, job, sets, find_ids, show).run()
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
     for name in stale:
         delattr(estimator, name)
     vars(estimator).update(fitted)

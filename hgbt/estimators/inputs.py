@@ -1,5 +1,6 @@
 """Checks on what comes with X: its column names, weights and offsets."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from hgbt.data.columns import is_missing
-from hgbt.data.schema import Schema, naming, string_names
-from hgbt.data.sources import Source
+from hgbt.data.schema import Schema
+from hgbt.data.sources import Source, naming
 from hgbt.runtime.views import Array
 
 MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared target is a float
@@ -16,17 +17,33 @@ MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared 
 
 def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
     """Hold X to the columns of training, with scikit-learn's errors and warnings."""
-    names = string_names(source)
+    names = source.string_names
     if names == schema.names and source.n_columns == schema.n_columns:
+        if schema.printed_names and (printed := source.printed_names):
+            _check_printed_names(printed, schema.printed_names)
         return
     try:
         validate_data(estimator, source.data, reset=False, skip_check_array=True)
     except ValueError as error:
         if not names or not schema.names or sorted(names) != sorted(schema.names):
             raise
-        pairs = [(now, then) for now, then in zip(names, schema.names, strict=True) if now != then]
-        moved = "".join(f"- {now!r} stands where {then!r} was\n" for now, then in pairs[:10])
-        raise ValueError(f"{error}{moved}") from None
+        raise ValueError(f"{error}{_list_changes(names, schema.names)}") from None
+
+
+def _check_printed_names(now: list[str], then: list[str]) -> None:
+    """Such names may shift, as the dates of a moving window do, but never change their order."""
+    if now == then:
+        return
+    shared, changes = set(now).intersection(then), _list_changes(now, then)
+    if [name for name in now if name in shared] != [name for name in then if name in shared]:
+        raise ValueError(f"X's columns must be in the same order as they were in fit.\n{changes}")
+    message = f"X's columns have other names than in fit, and go by position.\n{changes}"
+    warnings.warn(message, stacklevel=2)
+
+
+def _list_changes(now: list[str], then: list[str]) -> str:
+    pairs = [pair for pair in zip(now, then, strict=True) if pair[0] != pair[1]]
+    return "".join(f"- {new!r} stands where {old!r} was\n" for new, old in pairs[:10])
 
 
 def finite_numbers(values: Any, name: str) -> Array:

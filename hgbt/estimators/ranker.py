@@ -11,8 +11,7 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.schema import find_column, naming
-from hgbt.data.sources import Source
+from hgbt.data.sources import Source, find_column, naming
 from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import finite_numbers
@@ -207,7 +206,7 @@ class HistGBRanker(BaseHistGB):
     def _check_target(self, y: Any, name: str) -> Array:
         return check_relevance(column_or_1d(finite_numbers(y, name), warn=True), name)
 
-    def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
+    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
         return replace(labels, y=y[None])
 
     def _count_outputs(self) -> int:
@@ -217,24 +216,23 @@ class HistGBRanker(BaseHistGB):
         queries, y = queries_of(labels), labels.y[0]
         find_gains(y, self.gain, queries)  # which refuses labels that `score` could not value
         if callable(self.loss):
-            return CustomRankingLoss(self.gain, self.loss), Link()
+            return CustomRankingLoss(self.gain, self.loss, labels), Link()
         n_mixed = np.count_nonzero(queries.highest(y) > -queries.highest(-y))
         if not labels.cluster.position(n_mixed)[1]:
-            warnings.warn(
-                "No query has two rows with different labels, so there is no order to learn.",
-                stacklevel=2,
+            labels.cluster.warn(
+                "No query has two rows with different labels, so there is no order to learn."
             )
         return LOSSES[self.loss](self.gain, self.truncation, self.normalize), Link()
 
     def _count_samples(self, labels: Labels) -> int:
         return len(queries_of(labels))
 
-    def _hold_out(self, labels: Labels, seed: int) -> Array:
+    def _hold_out(self, labels: Labels, size: float, seed: int) -> Array:
         queries = queries_of(labels)
         if labels.cluster.position(len(queries))[1] == 1:  # one query can only spare rows
-            return super()._hold_out(labels, seed)
+            return super()._hold_out(labels, size, seed)
         strata = np.zeros(len(queries), np.intp)
-        return hold_out(strata, self.validation_fraction, seed, labels.cluster)[queries.of_row]
+        return hold_out(strata, size, seed, labels.cluster)[queries.of_row]
 
     def _scorer_arguments(self, labels: Labels) -> dict[str, Any]:
         takes_qid = self.scoring is None or (

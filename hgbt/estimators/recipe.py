@@ -10,8 +10,9 @@ import numpy as np
 from hgbt.boosting.booster import Recipe
 from hgbt.boosting.sampling import Goss, MinimalVariance, Sampler, Uniform
 from hgbt.data.bin_mapper import BinSettings
-from hgbt.data.schema import Schema, find_column
-from hgbt.data.sources import Source
+from hgbt.data.schema import Schema
+from hgbt.data.sources import Source, find_column
+from hgbt.estimators.automatic import is_auto
 from hgbt.estimators.parameters import LIST, MAX_LEAVES
 from hgbt.objectives.base import Loss
 from hgbt.runtime.draws import Purpose, derive
@@ -19,12 +20,22 @@ from hgbt.runtime.views import Array
 from hgbt.tree.records import TreeSettings
 
 AUTO_STEP = 1.0  # the most that one tree moves a score under a log or logit link
+DEFAULT_SUBSAMPLE = 0.5
 
 
-def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: int) -> Recipe:
+def make_recipe(
+    model: Any, loss: Loss, source: Source, schema: Schema, l2_shares: Array, seed: int
+) -> Recipe:
+    """`l2_shares` are how `max_delta_step="auto"` damps each output's steps."""
     max_step = model.max_delta_step or math.inf
     if max_step == "auto":
         max_step = AUTO_STEP / model.learning_rate if loss.bounds_steps else math.inf
+    directions = find_directions(model.monotonic_cst, source)
+    for column in np.flatnonzero(directions * schema.is_unordered).tolist():
+        raise ValueError(
+            f"{source.describe(column)} is categorical, so monotonic_cst cannot order it. If its "
+            "levels have an order, make it an ordered categorical."
+        )
     trees = TreeSettings(
         learning_rate=float(model.learning_rate),
         max_leaf_nodes=int(model.max_leaf_nodes or MAX_LEAVES),
@@ -34,6 +45,7 @@ def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: in
         min_split_gain=float(model.min_split_gain),
         l1_regularization=float(model.l1_regularization),
         l2_regularization=float(model.l2_regularization),
+        l2_shares=l2_shares * is_auto(model.max_delta_step),
         max_delta_step=float(max_step),
         depthwise=model.grow_policy == "depthwise",
         max_features=float(model.max_features),
@@ -41,7 +53,7 @@ def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: in
         category_smoothing=float(model.category_smoothing),
         max_categories_per_split=int(model.max_categories_per_split),
         min_samples_category=int(model.min_samples_category),
-        monotonic=_directions(model.monotonic_cst, source, schema),
+        monotonic=directions,
         interactions=_interactions(model.interaction_cst, source),
     )
     sampler = _sampler(model)
@@ -53,7 +65,7 @@ def make_recipe(model: Any, loss: Loss, source: Source, schema: Schema, seed: in
         max_conflict_rate=float(model.max_conflict_rate),
         seed=derive(seed, Purpose.BINS),
     )
-    return Recipe(loss, sampler, bins, trees, schema.is_categorical, seed)
+    return Recipe(loss, sampler, bins, trees, schema.is_unordered, seed)
 
 
 def with_statistics(recipe: Recipe, schema: Schema) -> Recipe:
@@ -82,12 +94,14 @@ def _sampler(model: Any) -> Sampler | None:
                 f"{model.top_rate} and {model.other_rate}."
             )
         return Goss(float(model.top_rate), float(model.other_rate))
-    if model.sampling in ("mvs", "uniform") and model.subsample < 1:
-        return (MinimalVariance if model.sampling == "mvs" else Uniform)(float(model.subsample))
+    if model.sampling in ("auto", "mvs", "uniform"):
+        rate = float(model.subsample or (1 if model.sampling == "auto" else DEFAULT_SUBSAMPLE))
+        if rate < 1:
+            return (MinimalVariance if model.sampling == "mvs" else Uniform)(rate)
     return None
 
 
-def _directions(constraints: Any, source: Source, schema: Schema) -> Array:
+def find_directions(constraints: Any, source: Source) -> Array:
     directions = np.zeros(source.n_columns, np.int8)
     if constraints is None:
         return directions
@@ -101,10 +115,6 @@ def _directions(constraints: Any, source: Source, schema: Schema) -> Array:
         column = find_column(source, key, "monotonic_cst")
         if not np.isscalar(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotonic_cst must hold only -1, 0 and 1; got {direction!r}.")
-        if direction and column in schema.levels:
-            raise ValueError(
-                f"{source.describe(column)} is categorical, so monotonic_cst cannot order it."
-            )
         directions[column] = direction
     return directions
 

@@ -15,9 +15,9 @@ from hgbt.estimators.inputs import check_magnitude, finite_numbers
 from hgbt.estimators.parameters import COMMON_FORMS, FUNCTION, LEVEL, LEVELS, NONE, one_of, real
 from hgbt.model.link import Link
 from hgbt.objectives.base import Labels, Loss
-from hgbt.objectives.custom import CustomLoss
+from hgbt.objectives.custom import regression_loss
 from hgbt.objectives.log_link import Gamma, LogLink, Poisson, Tweedie
-from hgbt.objectives.regression import Huber, Quantile, SquaredError
+from hgbt.objectives.regression import Huber, Quantile, SquaredError, find_spreads
 from hgbt.runtime.views import Array
 
 LOSSES = "squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"
@@ -202,13 +202,13 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
             raise ValueError(f"{name} must have one or two dimensions; got shape {y.shape}.")
         return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
 
-    def _encode_target(self, y: Array, labels: Labels, learns: bool) -> Labels:
+    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
         targets = np.ascontiguousarray(np.atleast_2d(y.T))
         if learns:
             self.n_outputs_ = len(targets)
         elif len(targets) != self.n_outputs_:
             raise ValueError(
-                f"y has {len(targets)} columns, but had {self.n_outputs_} in training."
+                f"{name} has {len(targets)} columns, but had {self.n_outputs_} in training."
             )
         return replace(labels, y=targets)
 
@@ -228,12 +228,18 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
             "log" if isinstance(loss, LogLink) else "identity", self._listed_quantiles()
         )
 
+    def _strata(self, labels: Labels) -> Array:
+        if self._link.name != "log":
+            return super()._strata(labels)
+        is_event = labels.y > 0  # of which training needs one for every target
+        return np.where(is_event.any(axis=0), 1 + is_event.argmax(axis=0), 0)
+
     def _make_loss(self, labels: Labels) -> Loss:
         n_outputs, power = self.n_outputs_, self.tweedie_power
         if callable(self.loss):
-            return CustomLoss(self.loss, n_outputs, bounds_steps=False)
+            return regression_loss(self.loss, labels)
         if self.loss == "absolute_error":
-            return Quantile([0.5] * n_outputs, slope=2.0)
+            return Quantile([0.5] * n_outputs, 2.0, find_spreads(labels, n_outputs))
         if self.loss == "quantile":
             if self.quantile is None:
                 raise ValueError(
@@ -241,7 +247,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
                 )
             if self._listed_quantiles() and n_outputs > 1:
                 raise ValueError("A list of quantiles needs a y of one column.")
-            return Quantile(self._listed_quantiles() or [self.quantile] * n_outputs)
+            levels = self._listed_quantiles() or [self.quantile] * n_outputs
+            return Quantile(levels, spreads=find_spreads(labels, len(levels)))
         if self.loss == "huber":
             delta = (
                 Huber.choose_delta(labels)

@@ -1,56 +1,89 @@
 """The search for the number of rounds: folds grow in step, until their mean score stops rising."""
 
+import math
 from collections.abc import Callable
-from statistics import fmean
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hgbt.boosting.booster import Booster, Dataset, Recipe
-from hgbt.boosting.stopping import EarlyStopping
+from hgbt.boosting.evidence import has_shifted
 from hgbt.data.bin_mapper import BinMapper
 from hgbt.data.table import Table
-from hgbt.estimators.automatic import MAX_ROUNDS, rounds_for_all_rows
-from hgbt.estimators.validation import Part, Split, bind_scorer, perfect_score
+from hgbt.estimators.automatic import MAX_ROUNDS, is_auto, rounds_for_all_rows
+from hgbt.estimators.scoring import Watched, start_stopping
+from hgbt.estimators.validation import Part, Split, is_in_time_order, is_splitter
+from hgbt.model.forest import Forest
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
+
+REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
+
+
+@dataclass(frozen=True)
+class Search:
+    """The rounds for a fit on all rows, and the folds' mean scores after each of theirs."""
+
+    n_rounds: int
+    train_scores: list[float]
+    validation_scores: list[float]
 
 
 def search_rounds(
     model: Any,
     whole: Part,
-    table_without: Callable[[Array], Table],
+    table_from: Callable[[Array], Table],
     splits: list[Split],
     recipe: Recipe,
+    start: Forest | None,
     mapper: BinMapper,
     team: Team,
-) -> tuple[int, list[float]]:
-    """Return the rounds for a fit on all rows, and the folds' mean score after each of theirs.
+) -> Search:
+    """`table_from` gives the table of all rows, with statistics made from some of them."""
+    cluster, n_earlier = whole.labels.cluster, 0 if start is None else start.n_rounds
+    n_kept = cluster.position(sum(len(kept) for kept, _ in splits))[1] / len(splits)
+    kept_share = n_kept / cluster.position(whole.labels.n_rows)[1]
+    is_open_ended, patience = is_auto(model.max_iter), model.n_iter_no_change
+    reach = math.ceil(REACH / recipe.trees.learning_rate)
+    if not is_open_ended and not is_splitter(model.validation_fraction):
+        # The user asked for no folds, so they must not miss what a fit on all rows would find:
+        # a cluster of just enough rows for a leaf, or an interaction that takes some rounds.
+        least = max(1, int(kept_share * recipe.trees.min_samples_leaf))
+        recipe = replace(recipe, trees=replace(recipe.trees, min_samples_leaf=least))
+        patience = max(patience, reach)
 
-    `table_without` gives the table of all rows, with statistics that ignore some rows' targets.
-    """
-    boosters, scorers, ceilings = [], [], []
+    boosters, trained, held_out = [], [], []
     for kept, held in splits:
-        data = Dataset(table_without(held), whole.labels)
+        data = Dataset(table_from(kept), whole.labels)
         try:
-            booster = Booster(data.take(kept), data.take(held), recipe, None, team, mapper)
+            booster = Booster(data.take(kept), data.take(held), recipe, start, team, mapper)
         except ValueError as error:
             raise ValueError(
-                f"max_iter='auto' cannot fit one of its folds, so give it a number: {error}"
+                "The search for the number of rounds cannot fit one of its folds, so give max_iter "
+                f"a number and set early_stopping=False: {error}"
             ) from error
         assert booster.validation is not None
         boosters.append(booster)
-        scorers.append(bind_scorer(model, booster, whole.take(held), booster.validation))
-        ceilings.append(perfect_score(model, booster.validation))
+        trained.append(Watched(booster, whole.take(kept), booster.train))
+        held_out.append(Watched(booster, whole.take(held), booster.validation))
 
-    def mean_score() -> float:
-        return fmean([scorer() for scorer in scorers])
-
-    stopping = EarlyStopping([mean_score], [[]], model.n_iter_no_change, model.tol, fmean(ceilings))
-    while boosters[0].n_rounds < MAX_ROUNDS and not stopping.should_stop():
+    limit = MAX_ROUNDS if is_open_ended else int(model.max_iter)
+    stopping = start_stopping(
+        model, [] if is_open_ended else trained, held_out, start, patience, may_doubt=True
+    )
+    while boosters[0].n_rounds < limit and not stopping.should_stop():
         for booster in boosters:
             booster.add_round()
         stopping.update()
-    cluster = whole.labels.cluster
-    n_kept = cluster.position(sum(len(kept) for kept, _ in splits))[1] / len(splits)
-    best_round = boosters[0].n_rounds - stopping.rounds_past_best()
-    kept_share = n_kept / cluster.position(whole.labels.n_rows)[1]
-    return rounds_for_all_rows(best_round, kept_share), stopping.scores[0]
+
+    n_best = boosters[0].n_rounds - stopping.rounds_past_best() - n_earlier
+    n_rounds = rounds_for_all_rows(n_best, kept_share)
+    if is_in_time_order(model, whole) and has_shifted(held_out[-1].tracked):
+        # No fold trains on the newest rows, so none can tell how long they take to learn.
+        n_rounds = max(n_rounds, reach)
+    n_rounds += n_earlier
+    scores = stopping.scores
+    return Search(
+        n_rounds if is_open_ended else min(n_rounds, limit),
+        [] if is_open_ended else scores[0],
+        scores[-1],
+    )

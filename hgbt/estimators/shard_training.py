@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hgbt.boosting.booster import Dataset
-from hgbt.boosting.stopping import EarlyStopping
+from hgbt.boosting.stopping import EarlyStopping, PairedStopping
 from hgbt.data.table import Table
 from hgbt.estimators.training import Given, Training
 from hgbt.estimators.validation import Part
@@ -21,7 +21,7 @@ class Checkpoint:
     """Bins and hold-out follow from the seed, and draws from the round, so this is all it takes."""
 
     forest: Forest
-    stopping: dict[str, Any]
+    scores: list[list[float]]
 
     @property
     def n_rounds(self) -> int:
@@ -36,8 +36,11 @@ def train_shard(
     cluster: Cluster,
     n_threads: int,
     report: Any,
-) -> dict[str, Any]:
-    """Return the fitted attributes. `constants` are each set's arguments that are one number."""
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the fitted attributes and the warnings.
+
+    `constants` are each set's arguments that are one number.
+    """
     if model.n_jobs is None or model.n_jobs < 0:
         model.n_jobs = max(1, n_threads + 1 + (model.n_jobs or -1))
     # No name here may keep the raw rows alive.
@@ -47,38 +50,36 @@ def train_shard(
     training = ShardTraining(model, next(given), next(given, None), cluster)
     training.resume(checkpoint)
     training.run(_Rounds(training, report))  # type: ignore[arg-type]
-    return model._fitted_state()
+    return model._fitted_state(), cluster.collect_warnings()
 
 
 class ShardTraining(Training):
     def resume(self, checkpoint: Checkpoint | None) -> None:
-        self._origin, self._checkpoint = self.start, checkpoint
+        self._checkpoint = checkpoint
         if checkpoint is not None:
             self.start = checkpoint.forest
         self.n_left = self.count_rounds()
 
     def _start_stopping(self) -> EarlyStopping:
-        self.start = self._origin
         stopping = super()._start_stopping()
         if self._checkpoint is not None:
-            vars(stopping).update(self._checkpoint.stopping)
+            stopping.restore(self._checkpoint.scores)
         return stopping
 
     def free_raw_rows(self) -> None:
+        if self.plan.checks_signal:  # its few rows may yet be needed for folds
+            return
         for name, value in list(vars(self).items()):
             if isinstance(value, Table | Dataset | Part):
                 delattr(self, name)
 
     def save(self, n_rounds: int, n_scores: int) -> Checkpoint | None:
         """Leave out what an interrupted round has added."""
-        state: dict[str, Any] = {}
-        if self.stopping:
-            if callable(self.model.loss):
-                return None  # its scores are integrals along the whole path
-            scores = [series[:n_scores] for series in self.stopping.scores]
-            state = vars(self.stopping) | {"scores": scores}
-            del state["_scorers"]
-        return Checkpoint(self.booster.forest().first_rounds(n_rounds), state)
+        stopping = self.stopping
+        if (stopping and callable(self.model.loss)) or isinstance(stopping, PairedStopping):
+            return None  # these remember each row's earlier loss
+        scores = [series[:n_scores] for series in stopping.scores] if stopping else []
+        return Checkpoint(self.booster.forest().first_rounds(n_rounds), scores)
 
 
 class _Rounds:

@@ -132,7 +132,7 @@ def _restore(model: Any, state: Record) -> None:
     attributes = stored.named("attributes")
     vars(model).update(attributes)
     require(attributes.keys() <= model._fitted_state().keys(), "an attribute is not a fitted one")
-    model._forest, model._schema, model._link = rebuild(stored)
+    model._forest, model._schema, model._link = rebuild(stored, state.get("version", int))
     model._seed, model._side_columns = stored.get("seed", int), stored.named("side_columns")
     vars(model).update({f"_{flag}": stored.get(flag, bool) for flag in _flags_of(model)})
     require(0 <= model._seed < 2**63, "the seed is out of range")

@@ -7,26 +7,31 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from hgbt.boosting.booster import Booster, Dataset, mean_weight
+from hgbt.boosting.cross_fitting import CrossFitting
+from hgbt.boosting.evidence import explained_share
 from hgbt.boosting.stopping import EarlyStopping
-from hgbt.boosting.target_statistics import TargetStatistics
+from hgbt.boosting.target_statistics import Candidate, TargetStatistics
 from hgbt.data.bin_mapper import BinMapper
-from hgbt.data.schema import learn_schema
+from hgbt.data.inference import ColumnSettings, Inference
+from hgbt.data.schema import to_codes
 from hgbt.data.sources import Source, open_source
 from hgbt.data.table import Table
 from hgbt.estimators import automatic
 from hgbt.estimators.callbacks import Watchers
 from hgbt.estimators.inputs import check_columns, check_length, check_offset, check_weights
-from hgbt.estimators.recipe import make_recipe, pairing_rule, with_statistics
-from hgbt.estimators.rounds import search_rounds
-from hgbt.estimators.validation import Part, Split, bind_scorer, find_splits, perfect_score
+from hgbt.estimators.planning import draw_folds, make_plan
+from hgbt.estimators.recipe import find_directions, make_recipe, pairing_rule, with_statistics
+from hgbt.estimators.rounds import Search, search_rounds
+from hgbt.estimators.scoring import Watched, start_stopping
+from hgbt.estimators.validation import Part, Split, is_in_time_order
 from hgbt.metrics.queries import Queries
+from hgbt.model.recoding import recode
+from hgbt.model.walk import used_columns
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.draws import Purpose, derive, spread
+from hgbt.runtime.draws import Purpose, derive
 from hgbt.runtime.team import Team
 
-AUTO_STOPPING_ROWS = 10_000
-SCORED_TRAINING_ROWS = 10_000
 THREAD_WORK = 2000  # rows times columns times outputs that keep a thread busy
 MAX_SCORES = 2**33  # rows times outputs
 
@@ -70,44 +75,66 @@ class Training:
         shape = self.n_rows, source.n_columns - len(model._side_columns), model._count_outputs()
         self._choose(**automatic.choose_parameters(model, *shape))
         self.validation: Part | None = None
-        self.folds: list[Split] = []
-        self._plan_validation(given.groups, given_validation is not None)
-        self._encode_tables(source, given_validation)
+        inference = self._encode_tables(source, given_validation)
 
         loss, labels = self._choose_loss(), self.train.labels
         if automatic.is_auto(model.l2_regularization):
             self._choose(l2_regularization=mean_weight(labels) * loss.hessian_unit(labels))
-        self.recipe = make_recipe(model, loss, source, model._schema, model._seed)
+        n_events = loss.count_events(labels)
+        shares = automatic.l2_shares(n_events, self.n_rows)
+        self.recipe = make_recipe(model, loss, source, model._schema, shares, model._seed)
 
+        self._has_own_validation = given_validation is not None
+        self.plan = plan = make_plan(model, self.train, n_events, self._has_own_validation)
+        model.do_early_stopping_ = plan.stops
+        if plan.max_iter:
+            self._choose(max_iter=plan.max_iter)
+        if plan.holdout:
+            self.train, self.validation = map(self.train.take, plan.holdout)
+            self.plan = replace(plan, holdout=None)  # its row numbers are large
         self.data = _dataset(self.table, self.train)
         self.statistics: TargetStatistics | None = None
-        if model.target_statistics and model._schema.levels and self.start is None:
-            self._learn_statistics()
+        if model.target_statistics and self.start is None:
+            self._learn_statistics(inference)
+
+        self._origin = self.start  # which a checkpoint does not replace
         self.mapper: BinMapper | None = None
-        self.fold_scores: list[float] = []
-        if self.folds:
-            self._search_rounds()
+        self.search: Search | None = None
+        if plan.folds or "max_features" in model.auto_params_:
+            with self._team() as team:
+                self.mapper = self.recipe.find_bins(self.data, team)[0]
+                if "max_features" in model.auto_params_:
+                    self._keep_dominant_features(team)
+                if plan.folds:
+                    self._search_rounds(plan.folds, self.mapper, team)
 
     def _choose(self, **values: Any) -> None:
         vars(self.model).update(values)
         self.model.auto_params_ |= values
 
-    def _encode_tables(self, source: Source, given_validation: Given | None) -> None:
+    def _encode_tables(self, source: Source, given_validation: Given | None) -> Inference:
         model, cluster = self.model, self.cluster
+        settings = ColumnSettings(
+            model.categorical_features,
+            int(model.min_samples_category),
+            ignored=list(model._side_columns.values()),
+            monotone=np.flatnonzero(find_directions(model.monotonic_cst, source)).tolist(),
+        )
+        inference = Inference(source, settings, self.train.rows, cluster)
         if self.start is None:
-            ignored = list(model._side_columns.values())
-            model._schema, table = learn_schema(
-                source, model.categorical_features, ignored, self.train.rows, cluster
-            )
+            model._schema = inference.learn()
             model._describe_columns()
         else:
-            table = model._schema.encode(source)
+            earlier, model._schema = model._schema, inference.extend(model._schema)
+            self.start = recode(self.start, earlier, model._schema)
+        table = model._schema.encode(source, inference.opened, cluster.warn)
         self.table = self.validation_table = table
-        if model.do_early_stopping_ and given_validation is not None:
+        if given_validation is not None:
             other = open_source(given_validation.X)
             check_columns(model, model._schema, other)
             self.validation = self._check(other, given_validation, learns=False)
-            self.validation_table = model._schema.encode(other)
+            self.validation_table = model._schema.encode(other, warn=cluster.warn)
+        return inference
 
     def _choose_loss(self) -> Loss:
         model = self.model
@@ -117,8 +144,9 @@ class Training:
         model._link = link
         if loss.n_outputs * self.train.labels.n_rows > MAX_SCORES:
             raise ValueError(f"Rows times classes or outputs exceed the limit of {MAX_SCORES:,}.")
-        for part in filter(None, (self.train, self.validation)):
-            loss.check(part.labels)
+        loss.check(self.train.labels, "y")
+        if self.validation:
+            loss.check(self.validation.labels, "y_val")
         model.n_trees_per_iteration_ = loss.n_outputs
         return loss
 
@@ -152,7 +180,7 @@ class Training:
         check_length(y, n_rows, f"y{suffix}")
         weights = check_weights(given.sample_weight, n_rows, f"sample_weight{suffix}")
         labels = model._encode_target(
-            y, Labels(np.empty((0, n_rows)), weights, cluster=self.cluster), learns
+            y, Labels(np.empty((0, n_rows)), weights, cluster=self.cluster), learns, f"y{suffix}"
         )
         if learns:
             model._needs_offset = given.offset is not None
@@ -161,7 +189,10 @@ class Training:
         offset = model._find_offset(source, given.offset, f"offset{suffix}")
         offset = check_offset(offset, n_rows, model._count_outputs(), f"offset{suffix}")
         queries = model._find_queries(source, given, learns)
-        part = Part(source, y, replace(labels, offset=offset, queries=queries))
+        groups = given.groups
+        if groups is not None:
+            check_length(groups := np.asarray(groups), n_rows, "groups")
+        part = Part(source, y, replace(labels, offset=offset, queries=queries), groups)
         weights = labels.weights
         if weights is not None and not weights.all():
             part = part.take(np.flatnonzero(weights))
@@ -176,63 +207,61 @@ class Training:
             )
         return part
 
-    def _plan_validation(self, groups: Any, has_validation: bool) -> None:
-        """Hold rows out of the fit to stop it early, or plan the folds that find its rounds."""
-        model, whole, fraction = self.model, self.train, self.model.validation_fraction
-        has_splitter = hasattr(fraction, "split")
-        n_samples = self.cluster.position(model._count_samples(whole.labels))[1]
-        if has_validation and not model.early_stopping:
-            raise ValueError("X_val and y_val are passed to fit while early_stopping is False.")
-        if not automatic.is_auto(model.max_iter):
-            is_wanted = has_validation or has_splitter or n_samples > AUTO_STOPPING_ROWS
-            stops = is_wanted if automatic.is_auto(model.early_stopping) else model.early_stopping
-        elif not model.early_stopping or (fraction is None and not has_validation):
-            raise ValueError(
-                "max_iter='auto' needs held-out rows, which early_stopping=False and "
-                "validation_fraction=None forbid. Give max_iter a number."
-            )
-        elif stops := has_validation or (self.n_rows > automatic.REFIT_ROWS and not has_splitter):
-            self._choose(max_iter=automatic.MAX_ROUNDS)
-        elif has_splitter or self.n_rows >= automatic.TINY:
-            n_folds = 1 if has_splitter else automatic.count_folds(n_samples, fraction)
-            self.folds = find_splits(model, whole, groups, n_folds)
-        else:
-            self._choose(max_iter=automatic.TINY_ROUNDS)
-        model.do_early_stopping_ = bool(stops)
-        if stops and not has_validation:
-            for kept, held in find_splits(model, whole, groups):
-                self.train, self.validation = whole.take(kept), whole.take(held)
-
     def _team(self) -> Team:
         work = self.data.table.n_rows * self.data.table.n_columns * self.recipe.loss.n_outputs
         return Team.for_work(work // THREAD_WORK, self.model.n_jobs)
 
-    def _learn_statistics(self) -> None:
-        model, recipe = self.model, self.recipe
+    def _learn_statistics(self, inference: Inference) -> None:
+        model, recipe, train = self.model, self.recipe, self.train
         if self.cluster.size > 1:
             raise ValueError("target_statistics=True needs all rows in one process; set it False.")
+        candidates = {}
+        for column, levels in inference.statistic_levels(model._schema).items():
+            codes = to_codes(inference.opened[column], levels)
+            own = model._schema.levels.get(column)
+            unlisted = own.unlisted_code if own is not None and not own.is_ordered else None
+            candidates[column] = Candidate(levels, train.select(codes), unlisted)
+        if not candidates:
+            return
         seed = derive(derive(model._seed, Purpose.ROWS), -1)  # a draw of rows before round 0
+        fitting = CrossFitting(
+            train.labels.n_rows, train.number_units(), is_in_time_order(model, train), seed
+        )
         with self._team() as team:
-            self.statistics = TargetStatistics(
-                self.data, model._schema.levels, pairing_rule(recipe), recipe, seed, team
+            self.statistics = found = TargetStatistics(
+                self.data, candidates, pairing_rule(recipe), recipe, fitting, team
             )
-        model._schema = replace(model._schema, statistics=self.statistics.learned)
+        model._schema = replace(
+            model._schema, statistics=found.learned, statistic_levels=found.levels
+        )
         self.recipe = with_statistics(recipe, model._schema)
-        self.data = Dataset(self.statistics.table(), self.data.labels)
+        self.data = Dataset(found.table(), self.data.labels)
         if self.validation:
-            self.validation_table = model._schema.encode(self.validation.source)
+            source = self.validation.source
+            self.validation_table = model._schema.encode(source, warn=lambda _: None)
 
-    def _search_rounds(self) -> None:
-        table_without = self.statistics.table if self.statistics else lambda _: self.data.table
-        with self._team() as team:
-            self.mapper = self.recipe.find_bins(self.data, team)[0]
-            n_rounds, self.fold_scores = search_rounds(
-                self.model, self.train, table_without, self.folds, self.recipe, self.mapper, team
-            )
-        self._choose(max_iter=n_rounds)
+    def _keep_dominant_features(self, team: Team) -> None:
+        """Sample no features if one tree on all of them explains nearly everything."""
+        recipe = replace(self.recipe, trees=replace(self.recipe.trees, max_features=1.0))
+        probe = Booster(self.data, None, replace(recipe, sampler=None), None, team, self.mapper)
+        probe.add_round()
+        if explained_share(probe) > automatic.DOMINANT_SHARE:
+            self._choose(max_features=1.0)
+            self.recipe = recipe
+
+    def _search_rounds(self, folds: list[Split], mapper: BinMapper, team: Team) -> None:
+        table_from = self.statistics.table if self.statistics else lambda _: self.data.table
+        self.search = search_rounds(
+            self.model, self.train, table_from, folds, self.recipe, self._origin, mapper, team
+        )
+        if automatic.is_auto(self.model.max_iter):
+            self._choose(max_iter=self.search.n_rounds)
+        else:
+            self.model.do_early_stopping_ = True
 
     def count_rounds(self) -> int:
-        return int(self.model.max_iter - (0 if self.start is None else self.start.n_rounds))
+        n_rounds = self.search.n_rounds if self.search else self.model.max_iter
+        return int(n_rounds - (0 if self.start is None else self.start.n_rounds))
 
     def run(self, watchers: Watchers) -> None:
         validation = _dataset(self.validation_table, self.validation) if self.validation else None
@@ -241,25 +270,34 @@ class Training:
                 self.data, validation, self.recipe, self.start, team, self.mapper
             )
             del validation  # binned by now; a worker of a cluster frees its raw rows
-            self.stopping = stopping = (
-                self._start_stopping() if self.model.do_early_stopping_ else None
-            )
+            self.stopping = stopping = self._start_stopping() if self.plan.stops else None
+            is_unchecked = self.plan.checks_signal
 
             def step() -> bool:
+                nonlocal is_unchecked
                 booster.add_round()
                 if stopping:
                     stopping.update()
-                return stopping is not None and stopping.should_stop()
+                    return stopping.should_stop()
+                if is_unchecked and explained_share(booster) < automatic.WEAK_SHARE:
+                    self._search_rounds(draw_folds(self.model, self.train), booster.mapper, team)
+                is_unchecked = False
+                return self.search is not None and booster.n_rounds >= self.search.n_rounds
 
             watchers.run(step, self.attributes, self._status)
             vars(self.model).update(self.attributes())
+        model, n_kept = self.model, self.search.n_rounds if self.search else booster.n_rounds
         if stopping:
-            n_kept = max(1, booster.n_rounds - stopping.rounds_past_best())
-            self.model._forest = self.model._forest.first_rounds(n_kept)
+            n_kept = max(1, n_kept - stopping.rounds_past_best())
+        model._forest = model._forest.first_rounds(n_kept)
+        if model._schema.levels:
+            model._schema = model._schema.forget_unused(set(used_columns(model._forest).tolist()))
 
     def attributes(self) -> dict[str, Any]:
         """Return the fitted attributes of the model as it stands."""
-        scores = [*(self.stopping.scores if self.stopping else [[], self.fold_scores]), []]
+        scores = [*(self.stopping.scores if self.stopping else []), [], []]
+        if self.search:
+            scores = [self.search.train_scores, self.search.validation_scores]
         return self.model._fitted_state() | {
             "_forest": self.booster.forest(),
             "train_score_": np.array(scores[0]),
@@ -275,23 +313,14 @@ class Training:
         )
 
     def _start_stopping(self) -> EarlyStopping:
-        model, booster, labels = self.model, self.booster, self.train.labels
-        seed = derive(model._seed, Purpose.SCORING)
-        is_sampled = model.scoring != "loss" and labels.queries is None
-        rows = spread(seed, SCORED_TRAINING_ROWS, labels.n_rows) if is_sampled else None
-        scorers = [bind_scorer(model, booster, self.train, booster.train, rows)]
+        booster, held_out = self.booster, []
         if self.validation and booster.validation:
-            scorers.append(bind_scorer(model, booster, self.validation, booster.validation))
-        earlier: list[list[float]] = [[] for _ in scorers]
-        if self.start is not None:
-            stored = [
-                scores[: model.n_iter_].tolist()
-                for scores in (model.train_score_, model.validation_score_)
-            ]
-            if all(len(scores) == model.n_iter_ for scores in stored[: len(scorers)]):
-                earlier = stored[: len(scorers)]
-        ceiling = perfect_score(model, booster.validation or booster.train)
-        return EarlyStopping(scorers, earlier, model.n_iter_no_change, model.tol, ceiling)
+            held_out = [Watched(booster, self.validation, booster.validation)]
+        # The user's own rows, or a number of queries, are taken at their word.
+        may_doubt = not self._has_own_validation and self.train.labels.queries is None
+        trained = [Watched(booster, self.train, booster.train)]
+        patience = self.model.n_iter_no_change
+        return start_stopping(self.model, trained, held_out, self._origin, patience, may_doubt)
 
 
 def _dataset(table: Table, part: Part) -> Dataset:

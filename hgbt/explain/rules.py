@@ -20,6 +20,18 @@ def column_name(schema: Schema, column: int) -> str:
     return f"{name}({', '.join(column_name(schema, own) for own in columns)})"
 
 
+def left_levels(forest: Forest, schema: Schema, node: int, start: int) -> tuple:
+    """Return the levels that a split sends left, with `...` for all that are not listed.
+
+    `start` is where the node's codes begin in `forest.levels`.
+    """
+    known = schema.levels[forest.nodes.column[node]]
+    if known.is_ordered:
+        return tuple(known.values[: int(min(forest.nodes.threshold[node], len(known))) + 1])
+    codes = forest.levels[start : start + forest.nodes.n_levels[node]].tolist()
+    return tuple(known.values[code] if code < len(known) else ... for code in codes)
+
+
 def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
     """Return one array for each property of a node, over all trees."""
     nodes, level_starts = forest.nodes, forest.level_starts
@@ -39,10 +51,9 @@ def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
     features, levels = np.full((2, n_nodes), None)
     used, places = np.unique(nodes.column[splits], return_inverse=True)
     features[splits] = np.array([column_name(schema, column) for column in used], object)[places]
-    for node in splits[np.isnan(nodes.threshold[splits])]:
-        known = schema.levels[nodes.column[node]]
-        codes = forest.levels[level_starts[node] : level_starts[node + 1]]
-        levels[node] = tuple(known[code] for code in codes.tolist())
+    on_levels = is_split & np.isin(nodes.column, list(schema.levels))
+    for node in np.flatnonzero(on_levels).tolist():
+        levels[node] = left_levels(forest, schema, node, level_starts[node])
 
     return {
         "tree": trees,
@@ -54,7 +65,7 @@ def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
         "left": np.where(is_split, nodes.left, -1),
         "right": np.where(is_split, nodes.left + 1, -1),
         "feature": features,
-        "threshold": np.where(is_split, nodes.threshold, np.nan),
+        "threshold": np.where(is_split & ~on_levels, nodes.threshold, np.nan),
         "levels": levels,
         "missing_left": is_split & (nodes.missing_left != 0),
         "gain": np.where(is_split, nodes.gain, np.nan),

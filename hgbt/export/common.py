@@ -25,7 +25,7 @@ def encode(model: Any, X: Any) -> Array:
     -------
     numbers : float64 ndarray of shape (n_samples, n_features)
         A level becomes its place in `model.categories_`, and a time its seconds since 1970.
-        Missing values and unseen levels become NaN.
+        A missing value becomes NaN, and a level that is not listed its `model.unlisted_codes_`.
     """
     _check_model(model)
     table = model._schema.encode(model._open(X))

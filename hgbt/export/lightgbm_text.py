@@ -56,12 +56,28 @@ def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
         "feature_infos": [_describe_values(schema, column) for column in range(len(names))],
         "tree_sizes": [len(tree) for tree in trees],
     }
-    categories = [schema.levels[column] for column in sorted(schema.levels)]
+    categories = _pandas_categories(forest, schema)
     return (
         f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n[objective: {objective.split()[0]}]\n[num_class: {forest.n_outputs}]\n\n"
         f"end of parameters\n\npandas_categorical:{json.dumps(categories)}\n"
     )
+
+
+def _pandas_categories(forest: Forest, schema: Schema) -> list[list]:
+    """List the levels by which LightGBM finds a frame's codes, if it would find the right ones.
+
+    It takes any value that is not listed for missing. Given no lists, it refuses category columns.
+    """
+    nodes = forest.nodes
+    owners = np.repeat(np.arange(len(nodes.left)), nodes.n_levels)  # of each listed code
+    for column, levels in schema.levels.items():
+        is_split = (nodes.left != LEAF) & (nodes.column == column)
+        is_other_left = np.isin(np.arange(len(is_split)), owners[forest.levels == len(levels)])
+        parts_other = levels.has_other and (is_other_left != nodes.missing_left)[is_split].any()
+        if parts_other or (is_split.any() and not levels.is_literal):
+            return []
+    return [schema.levels[column].values for column in sorted(schema.levels)]
 
 
 def _refusal(reason: str) -> ValueError:
@@ -79,7 +95,7 @@ def _check_splits(forest: Forest, schema: Schema) -> None:
             "zero. Rescale the column, or use to_onnx."
         )
     inverted = nodes.column[is_split & np.isnan(size) & (nodes.missing_left == 1)]
-    if sum(len(schema.levels[column]) for column in inverted.tolist()) > MAX_LISTED_LEVELS:
+    if sum(schema.levels[column].n_codes for column in inverted.tolist()) > MAX_LISTED_LEVELS:
         raise _refusal(
             "it needs a list of all levels that part ways with missing values, and the model's "
             f"splits would list more than {MAX_LISTED_LEVELS:,}. Use to_onnx."
@@ -123,7 +139,7 @@ def _write_tree(forest: Forest, tree: int, level_starts: Array, schema: Schema) 
     bitsets = [
         _bitset(
             forest.levels[level_starts[begin + node] : level_starts[begin + node + 1]],
-            len(schema.levels[nodes.column[node]]) if nodes.missing_left[node] else None,
+            schema.levels[nodes.column[node]].n_codes if nodes.missing_left[node] else None,
         )
         for node in splits[is_categorical]
     ]
@@ -179,9 +195,9 @@ def _summarise(nodes: Nodes, splits: Array) -> tuple[Array, Array]:
 
 
 def _describe_values(schema: Schema, column: int) -> str:
-    if column not in schema.levels:
+    if column not in schema.levels or schema.levels[column].is_ordered:
         return "[-inf:inf]"
-    return ":".join(map(str, range(-1, len(schema.levels[column]))))
+    return ":".join(map(str, range(-1, schema.levels[column].n_codes)))
 
 
 def _escape(name: str) -> str:

@@ -49,8 +49,10 @@ def to_onnx(model: Any) -> Any:
         _add_classes(graph, scores, _labels(model.classes_))
     else:
         _add_prediction(graph, scores, model._link, forest.n_outputs)
+    others = {column: len(levels) for column, levels in schema.levels.items() if levels.has_other}
     return graph.finish(
-        type(model).__name__, {"feature_names": schema.names, "categories": schema.levels}
+        type(model).__name__,
+        {"feature_names": schema.names, "categories": model.categories_, "unlisted_codes": others},
     )
 
 

@@ -18,21 +18,25 @@ def require(holds: object, rule: str) -> None:
 def check_schema(schema: Schema) -> None:
     n_columns = schema.n_columns
     require(1 <= n_columns <= MAX_COLUMNS, f"there must be 1 to {MAX_COLUMNS:,} columns")
-    require(schema.names is None or len(schema.names) == n_columns, "each column needs one name")
-    special = [*schema.levels, *schema.times, *schema.ignored]
+    for names in schema.names, schema.printed_names:
+        require(names is None or len(names) == n_columns, "each column needs one name")
+    keyed = schema.statistic_levels
+    special = [*schema.levels, *schema.times, *schema.ignored, *schema.parsed, *keyed]
     require(all(0 <= column < n_columns for column in special), "a listed column does not exist")
     require(schema.levels.keys().isdisjoint(schema.times), "a column is both categorical and time")
     require(set(schema.times.values()) <= {"time", "duration"}, "a kind of time is unknown")
-    for levels in schema.levels.values():
-        require(len(set(levels)) == len(levels) <= MAX_LEVELS, "levels repeat or are too many")
+    require(keyed.keys().isdisjoint(schema.ignored), "a statistic is of an ignored column")
+    for levels in [*schema.levels.values(), *keyed.values()]:
+        n_distinct = len(set(levels.values))
+        require(n_distinct == len(levels) <= MAX_LEVELS, "levels repeat or are too many")
     for statistic in schema.statistics:
         columns, keys = statistic.columns, statistic.keys
         require(
-            len(columns) in (1, 2) and set(columns) <= schema.levels.keys(),
+            len(columns) in (1, 2) and set(columns) <= keyed.keys(),
             "a statistic must be of one or two categorical columns",
         )
         require(0 < len(keys) == len(statistic.values), "a statistic needs keys, each with a value")
-        n_keys = np.prod([len(schema.levels[column]) + 1 for column in columns])
+        n_keys = np.prod([len(keyed[column]) + 1 for column in columns])
         require(_within(keys, 0, n_keys) and _rises(keys).all(), "a statistic's keys are wrong")
 
 
@@ -52,6 +56,10 @@ def check_forest(forest: Forest, schema: Schema) -> None:
     require(_within(nodes.column, 0, n_columns), "a node's column does not exist")
     require(_within(nodes.missing_left, 0, 2), "missing_left must be 0 or 1")
     _check_levels(forest, schema)
+    for column, levels in schema.levels.items():
+        if levels.is_ordered:
+            cuts = nodes.threshold[(nodes.left != LEAF) & (nodes.column == column)]
+            require(_within(cuts[cuts != np.inf], 0, len(levels)), "a split is outside the order")
 
 
 def check_link(link: Link, n_outputs: int) -> None:
@@ -91,7 +99,7 @@ def _check_levels(forest: Forest, schema: Schema) -> None:
         schema.levels.keys() >= set(columns.tolist()), "a categorical split is on a numeric column"
     )
     # A split lists only levels that had a bin. This also bounds the size of `Program.outcomes`.
-    limits = np.array([min(len(schema.levels[column]), MAX_BINS) for column in columns.tolist()])
+    limits = np.array([min(schema.levels[column].n_codes, MAX_BINS) for column in columns.tolist()])
     require(_within(codes, 0, np.repeat(limits[places], counts)), "a level code does not exist")
     require((_rises(codes) | _rises(np.repeat(splits, counts))).all(), "level codes must be sorted")
 

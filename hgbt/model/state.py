@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hgbt.data.levels import Levels
 from hgbt.data.schema import Schema
 from hgbt.data.statistics import Statistic
 from hgbt.model.forest import Forest, Nodes
@@ -14,7 +15,8 @@ from hgbt.model.invariants import check_forest, check_link, check_schema, requir
 from hgbt.model.link import Link
 from hgbt.runtime.views import Array
 
-VERSION = 1
+VERSION = 2
+LEVEL_FLAGS = "has_other", "is_ordered", "matches_spellings", "has_digests", "is_literal"
 NODE_DTYPES = {
     "left": "int32",
     "column": "int32",
@@ -87,9 +89,10 @@ def describe(forest: Forest, schema: Schema, link: Link) -> dict[str, Any]:
     }
 
 
-def rebuild(model: Record) -> tuple[Forest, Schema, Link]:
+def rebuild(model: Record, version: int) -> tuple[Forest, Schema, Link]:
     """Undo `describe`. The parts are safe to predict with, or a ValueError says why not."""
-    schema = _rebuild_schema(model.record("columns"))
+    columns = model.record("columns")
+    schema = _rebuild_schema(_columns_from_version_1(columns) if version == 1 else columns)
     check_schema(schema)
     stored = model.record("forest")
     forest = Forest(
@@ -109,26 +112,74 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
     return {
         "count": int(schema.n_columns),
         "names": schema.names and [str.__str__(name) for name in schema.names],
-        "categorical": [
-            {"column": int(column), "levels": levels} for column, levels in schema.levels.items()
-        ],
+        "printed_names": schema.printed_names,
+        "categorical": _describe_levels(schema.levels),
+        "parsed": [int(column) for column in schema.parsed],
         "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
         "ignored": [int(column) for column in schema.ignored],
         "statistics": _describe_statistics(schema.statistics),
+        "statistic_levels": _describe_levels(schema.statistic_levels),
     }
 
 
 def _rebuild_schema(stored: Record) -> Schema:
     return Schema(
         n_columns=stored.get("count", int),
-        names=None if stored.fields.get("names") is None else stored.items("names", str),
-        levels={
-            each.get("column", int): each.items("levels", str, int, float)
-            for each in stored.records("categorical")
-        },
+        names=_rebuild_names(stored, "names"),
+        printed_names=_rebuild_names(stored, "printed_names"),
+        levels=_rebuild_levels(stored.records("categorical")),
+        parsed=tuple(stored.items("parsed", int)),
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
         ignored=tuple(stored.items("ignored", int)),
         statistics=_rebuild_statistics(stored.records("statistics")),
+        statistic_levels=_rebuild_levels(stored.records("statistic_levels")),
+    )
+
+
+def _rebuild_names(stored: Record, name: str) -> list[str] | None:
+    return None if stored.fields.get(name) is None else stored.items(name, str)
+
+
+def _describe_levels(columns: dict[int, Levels]) -> list[dict[str, Any]]:
+    return [
+        {"column": int(column), "levels": levels.values}
+        | {flag: bool(getattr(levels, flag)) for flag in LEVEL_FLAGS}
+        for column, levels in columns.items()
+    ]
+
+
+def _rebuild_levels(records: list[Record]) -> dict[int, Levels]:
+    return {
+        each.get("column", int): Levels(
+            each.items("levels", str, int, float),
+            **{flag: each.get(flag, bool) for flag in LEVEL_FLAGS},
+        )
+        for each in records
+    }
+
+
+def _columns_from_version_1(stored: Record) -> Record:
+    """There, any value that is not exactly a listed level is missing, also to statistics."""
+    categorical = [
+        each.fields | dict.fromkeys(LEVEL_FLAGS, False) | {"is_literal": _seem_literal(each)}
+        for each in stored.records("categorical")
+    ]
+    keyed = [at for each in stored.records("statistics") for at in each.items("columns", int)]
+    return Record(
+        stored.fields
+        | {
+            "categorical": categorical,
+            "parsed": [],
+            "statistic_levels": [each for each in categorical if each.get("column") in keyed],
+        }
+    )
+
+
+def _seem_literal(categorical: Record) -> bool:
+    """Floats may have been dates, 0 and 1 booleans, and "(0, 3]" an interval."""
+    levels = categorical.items("levels", str, int, float)
+    return not {0, 1}.issuperset(levels) and not any(
+        type(level) is float or str(level).startswith(("(", "[")) for level in levels
     )
 
 

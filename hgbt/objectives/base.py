@@ -72,7 +72,7 @@ class Loss(Struct):
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
         raise NotImplementedError
 
-    def check(self, labels: Labels) -> None:
+    def check(self, labels: Labels, name: str) -> None:
         """Refuse targets that the loss is not defined for."""
 
     def baseline(self, labels: Labels, team: Team) -> Array:
@@ -82,6 +82,13 @@ class Loss(Struct):
     def hessian_unit(self, labels: Labels) -> float:
         """Return what the floor on hessians is scaled by, where they have the units of y."""
         return 1.0
+
+    def count_events(self, labels: Labels) -> Array:
+        """For each output, return how many events, such as claims, its rows are worth.
+
+        Under a log or logit link that is the inverse variance of the unweighted baseline.
+        """
+        return np.full(self.n_outputs, np.inf)
 
     def floor(self, labels: Labels) -> float:
         """Return the mean loss of perfect predictions."""
@@ -96,6 +103,22 @@ class Loss(Struct):
         """
         job = _Gradients(self, labels, scores, pairs, team)
         return lambda: team.do(job)
+
+    def derivatives_at(self, labels: Labels, scores: Array, team: Team) -> tuple[Array, Array]:
+        """Return the weighted gradients and hessians, each in the shape of `scores`."""
+        pairs, end = np.zeros((self.n_outputs, padded(2 * labels.n_rows))), 2 * labels.n_rows
+        self.bind_gradients(labels, scores, pairs, team)()
+        return pairs[:, 0:end:2], pairs[:, 1:end:2]
+
+    def bind_terms(self, labels: Labels, scores: Array, team: Team) -> Callable[[], Array]:
+        """Return a function that gives each row's weighted loss at the current scores."""
+        job = _Terms(self, labels, scores, np.zeros((1, labels.n_rows)), team)
+
+        def terms() -> Array:
+            team.do(job)
+            return job.results[0].copy()
+
+        return terms
 
     def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
         """Return a function that gives the mean loss at the current scores."""

@@ -17,8 +17,18 @@ def _log_shares(labels: Labels, n_classes: int) -> Array:
     return np.log(np.maximum(shares, SMALLEST_SHARE))
 
 
+def count_members(labels: Labels, n_outputs: int) -> Array:
+    """Return each output's number of events, which for a rare class is about its rows."""
+    counts = np.bincount(labels.y[0].astype(np.intp), minlength=max(2, n_outputs))
+    counts = labels.cluster.sum(counts)
+    return (counts * (1 - counts / counts.sum()))[:n_outputs]
+
+
 class _LogLoss(Loss):
     bounds_steps = True
+
+    def count_events(self, labels: Labels) -> Array:
+        return count_members(labels, self.n_outputs)
 
     def with_offset(self, baseline: Array, labels: Labels, team: Team) -> Array:
         if labels.offset is None:

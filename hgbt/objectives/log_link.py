@@ -3,6 +3,8 @@
 Values are half the deviance, less a term that depends on y alone.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import xlogy
 
@@ -20,12 +22,12 @@ class LogLink(Loss):
     def __init__(self, n_outputs: int = 1) -> None:
         self.n_outputs = n_outputs
 
-    def check(self, labels: Labels) -> None:
+    def check(self, labels: Labels, name: str) -> None:
         allows_zero = self.power < 2
         if np.any(labels.y < 0 if allows_zero else labels.y <= 0):
             needed = "non-negative" if allows_zero else "strictly positive"
-            name = type(self).__name__.lower()
-            raise ValueError(f"loss={name!r} requires {needed} y; found {labels.y.min()}.")
+            loss = type(self).__name__.lower()
+            raise ValueError(f"loss={loss!r} requires {needed} {name}; found {labels.y.min()}.")
 
     def baseline(self, labels: Labels, team: Team) -> Array:
         means = np.array([labels.mean(y) for y in labels.y])
@@ -38,6 +40,11 @@ class LogLink(Loss):
 
     def hessian_unit(self, labels: Labels) -> float:
         return float(min(1, *(labels.mean(y) for y in labels.y)) ** (2 - self.power))
+
+    def count_events(self, labels: Labels) -> Array:
+        plain = replace(labels, weights=None)
+        variances = [plain.mean(np.square(y / (plain.mean(y) or 1) - 1)) for y in labels.y]
+        return plain.total_weight / np.maximum(variances, 1e-9)
 
     def floor(self, labels: Labels) -> float:
         return float(np.mean([labels.mean(self.least(y)) for y in labels.y]))

@@ -11,7 +11,7 @@ from hgbt.metrics.gains import find_gains
 from hgbt.metrics.measures import DiscountedGain
 from hgbt.metrics.queries import Queries
 from hgbt.objectives.base import Labels, Loss
-from hgbt.objectives.custom import CustomLoss
+from hgbt.objectives.custom import CustomLoss, ResidualLoss, aims_at_targets
 from hgbt.objectives.pairs import LambdaPairs, PairPass, PlainPairs
 from hgbt.runtime.sums import exact_sum
 from hgbt.runtime.team import Team
@@ -21,6 +21,11 @@ from hgbt.runtime.views import Array
 def queries_of(labels: Labels) -> Queries:
     assert labels.queries is not None
     return Queries(labels.queries)
+
+
+def _weigh_queries(labels: Labels) -> Array:
+    queries = queries_of(labels)
+    return np.ones(len(queries)) if labels.weights is None else queries.mean(labels.weights)
 
 
 class RankingLoss(Loss):
@@ -34,14 +39,19 @@ class RankingLoss(Loss):
     def baseline(self, labels: Labels, team: Team) -> Array:
         return np.zeros(1)  # a constant changes no order
 
-    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
-        queries, cluster = queries_of(labels), labels.cluster
+    def bind_terms(self, labels: Labels, scores: Array, team: Team) -> Callable[[], Array]:
+        """Here there is a term for each query."""
+        queries = queries_of(labels)
         gains = find_gains(labels.y[0], self.gain, queries)
         ideal = DiscountedGain.ideal(queries, gains, None, team)
         ndcg = DiscountedGain(queries, queries.divide(gains, ideal), scores[0], None, team)
-        weights = np.ones(len(queries)) if labels.weights is None else queries.mean(labels.weights)
-        total_weight, at_stake = exact_sum(weights, cluster), weights * (ideal > 0)
-        return lambda: exact_sum(at_stake * (1 - ndcg.compute()), cluster) / total_weight
+        at_stake = _weigh_queries(labels) * (ideal > 0)
+        return lambda: at_stake * (1 - ndcg.compute())
+
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        terms = self.bind_terms(labels, scores, team)
+        total_weight = exact_sum(_weigh_queries(labels), labels.cluster)
+        return lambda: exact_sum(terms(), labels.cluster) / total_weight
 
 
 class PairLoss(RankingLoss):
@@ -81,13 +91,17 @@ class Pairwise(PairLoss):
 class CustomRankingLoss(RankingLoss):
     """`function(y_true, raw)` returns the derivatives. It may take a parameter `qid` too."""
 
-    def __init__(self, gain: Any, function: Callable) -> None:
-        self.gain, self.function, self.bounds_steps = gain, function, False
+    def __init__(self, gain: Any, function: Callable, labels: Labels) -> None:
+        self.gain, self.function = gain, function
+        self.bounds_steps = not aims_at_targets(self._function_for(labels), labels)
+
+    def _function_for(self, labels: Labels) -> Callable:
+        if "qid" in inspect.signature(self.function).parameters:
+            return partial(self.function, qid=queries_of(labels).of_row)
+        return self.function
 
     def bind_gradients(
         self, labels: Labels, scores: Array, pairs: Array, team: Team
     ) -> Callable[[], None]:
-        function = self.function
-        if "qid" in inspect.signature(function).parameters:
-            function = partial(function, qid=queries_of(labels).of_row)
-        return CustomLoss(function, 1, False).bind_gradients(labels, scores, pairs, team)
+        kind = CustomLoss if self.bounds_steps else ResidualLoss
+        return kind(self._function_for(labels), 1).bind_gradients(labels, scores, pairs, team)

@@ -1,6 +1,7 @@
 """Losses on the residual `y - score`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from hgbt.runtime.vectors import larger, smaller, where
 from hgbt.runtime.views import Array
 
 HUBER_MADS = 2.0  # 1.345 standard deviations of normal noise, which keeps 95% of the efficiency
+TIE_BREAK = 1e-5
+WILD = 1e9  # median deviations from the median
 
 
 def _residuals(labels: Labels, n_outputs: int) -> Array:
@@ -26,6 +29,15 @@ def _quantile(values: Array, labels: Labels, level: float) -> float:
         weights = fix_weights(labels.weights, labels.cluster)[0]
     values, weights = labels.cluster.concatenate(values), labels.cluster.concatenate(weights)
     return weighted_quantile(values.copy(), weights, float(level))
+
+
+def find_spreads(labels: Labels, n_outputs: int) -> Array:
+    """Return each target's median absolute deviation or, if most are equal, the mean one."""
+    spreads = []
+    for residuals in _residuals(labels, n_outputs):
+        deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
+        spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations) or 1.0)
+    return np.array(spreads)
 
 
 class SquaredError(Loss):
@@ -44,32 +56,63 @@ class SquaredError(Loss):
         return np.array([labels.mean(each) for each in _residuals(labels, self.n_outputs)])
 
 
-class Quantile(Loss):
-    """The pinball loss, times `slope`. Its hessian of one only stands for the row's weight."""
+class RobustLoss(Loss):
+    """A loss that is linear far from the target."""
+
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        """Draw in targets such as 1e30, whose rounding would hide every other row's loss.
+
+        That changes the loss by a constant, as long as no score is so far out.
+        """
+        drawn_in = []
+        for y in labels.y:
+            centre = _quantile(y, labels, 0.5)
+            distances = np.abs(y - centre)[y != centre]
+            reach = WILD * np.median(distances) if len(distances) else 0
+            drawn_in.append(y.clip(centre - reach, centre + reach))
+        return super().bind_mean(replace(labels, y=np.array(drawn_in)), scores, team)
+
+
+class Quantile(RobustLoss):
+    """The pinball loss, times `slope`. Its hessian of one only stands for the row's weight.
+
+    Where all rows lie on one side of their scores, their gradients are equal. No split would gain
+    there, and an outer quantile would creep along a slope. So given the `spreads` of the targets,
+    gradients grow a little with the residual, which breaks such ties and no more.
+    """
 
     levels: Array
     slope: float
+    spreads: Array
 
-    def __init__(self, levels: Sequence[float], slope: float = 1.0) -> None:
+    def __init__(
+        self, levels: Sequence[float], slope: float = 1.0, spreads: Array | float = np.inf
+    ) -> None:
         self.levels = self.refit_levels = np.array(levels, np.float64)
-        self.n_outputs, self.slope = len(levels), slope
+        self.n_outputs, self.slope, self.spreads = len(levels), slope, np.full(len(levels), spreads)
+
+    @inline
+    def pull(self, y: float, score: float, output: int) -> float:
+        # An exact fit pulls neither way, or it would look the same as the rows on one side.
+        level = self.levels[output]
+        return self.slope * where(score == y, 0.0, where(score > y, 1 - level, -level))
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
-        return self.derivatives(y, score, output)[0] * (score - y)
+        return self.pull(y, score, output) * (score - y)
 
     @inline
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
-        # An exact fit pulls neither way, or it would look the same as the rows on one side.
-        level = self.levels[output]
-        return self.slope * where(score == y, 0.0, where(score > y, 1 - level, -level)), 1.0
+        distance = abs(score - y)
+        growth = TIE_BREAK * distance / (distance + self.spreads[output])
+        return self.pull(y, score, output) * (1 + growth), 1.0
 
     def baseline(self, labels: Labels, team: Team) -> Array:
         pairs = zip(_residuals(labels, self.n_outputs), self.levels, strict=True)
         return np.array([_quantile(residuals, labels, level) for residuals, level in pairs])
 
 
-class Huber(Loss):
+class Huber(RobustLoss):
     """Squared error within `delta` of the target, and absolute error beyond."""
 
     delta: float
@@ -80,12 +123,7 @@ class Huber(Loss):
 
     @staticmethod
     def choose_delta(labels: Labels) -> float:
-        """Scale by the median absolute deviation or, if most targets are equal, the mean one."""
-        spreads = []
-        for residuals in _residuals(labels, len(labels.y)):
-            deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
-            spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations))
-        return HUBER_MADS * max(spreads) or 1.0
+        return HUBER_MADS * float(find_spreads(labels, len(labels.y)).max())
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
@@ -98,4 +136,5 @@ class Huber(Loss):
 
     def baseline(self, labels: Labels, team: Team) -> Array:
         medians = Quantile([0.5] * self.n_outputs).baseline(labels, team)
-        return self.descend(medians, labels, team)
+        centred = replace(labels, y=labels.y - medians[:, None])  # or a shift would cost digits
+        return medians + self.descend(np.zeros(self.n_outputs), centred, team)

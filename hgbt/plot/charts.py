@@ -145,7 +145,7 @@ def shap_summary(
     columns, values = columns[order], values[:, order, output].T
 
     features = table.to_numpy(columns, lone_team())
-    features[schema.is_categorical[columns]] = np.nan
+    features[schema.is_unordered[columns]] = np.nan
     heights = [place + _swarm(own) for place, own in enumerate(values)]
     colours = LinearSegmentedColormap.from_list("", ["#1e88e5", "#8e44ad", "#ff0d57"])
     ax = _axes_by_column(ax, schema, columns, 0.4)

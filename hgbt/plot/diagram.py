@@ -16,7 +16,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 
 from hgbt.data.schema import Schema
-from hgbt.explain.rules import column_name
+from hgbt.explain.rules import column_name, left_levels
 from hgbt.model.forest import LEAF, Forest
 from hgbt.plot.drawing import (
     GREY,
@@ -141,25 +141,28 @@ def _rule(forest: Forest, schema: Schema, node: int) -> str:
     nodes = forest.nodes
     column, threshold = int(nodes.column[node]), float(nodes.threshold[node])
     name = shorten(column_name(schema, column), NAME_WIDTH)
-    if np.isnan(threshold):
-        start = nodes.n_levels[:node].sum()
-        codes = forest.levels[start : start + nodes.n_levels[node]]
-        if not len(codes):
-            return f"{name} is missing"
-        rule = f"{name} in {{{_list_levels([schema.levels[column][code] for code in codes])}}}"
-    elif threshold == np.inf:
+    if threshold == np.inf:
         return f"{name} is not missing"
+    if column in schema.levels:
+        levels = left_levels(forest, schema, node, nodes.n_levels[:node].sum())
+        if not levels:
+            return f"{name} is missing"
+        if schema.levels[column].is_ordered:
+            rule = f"{name} ≤ {_list_levels(levels[-1:])}"
+        else:
+            rule = f"{name} in {{{_list_levels(levels)}}}"
     else:
         others = nodes.threshold[(nodes.column == column) & (nodes.left != LEAF)]
         rule = f"{name} ≤ {_format_threshold(threshold, others, schema.times.get(column))}"
     return f"{rule} or missing" if nodes.missing_left[node] else rule
 
 
-def _list_levels(levels: list) -> str:
+def _list_levels(levels: tuple) -> str:
     shown: list[str] = []
     for level in levels:
         if len(", ".join(shown)) > LIST_WIDTH:
             return f"{', '.join(shown)}, … {len(levels) - len(shown)} more"
+        level = "(rare or new)" if level is ... else level
         text = shorten(f"{level:.15g}" if isinstance(level, float) else level, LEVEL_WIDTH)
         shown.append(f'"{text}"' if "," in text or text != text.strip() or not text else text)
     return ", ".join(shown)

@@ -5,6 +5,7 @@ in order of `rank`, make up the whole set. This class is the cluster of one; a t
 `gather`, and may override `sum` and `max` with something quicker.
 """
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,14 @@ class Cluster:
     def gather(self, item: Any) -> list:
         """Return every process's item, in order of rank."""
         return [item]
+
+    def warn(self, message: str) -> None:
+        """Warn the user, who may be in another process."""
+        warnings.warn(message, stacklevel=2)
+
+    def collect_warnings(self) -> list[str]:
+        """Return the warnings of all processes that have yet to reach the user."""
+        return []
 
     def sum(self, integers: Array) -> Array:
         """Return the sum of all processes' arrays. Only integers add up the same in any order."""

@@ -106,11 +106,16 @@ class Summation(Struct):
         return row, chunk, values[begin : smaller(len(values), begin + self.chunk_size)]
 
     @kernel
-    def scale(self, row: int, series: int) -> float:
+    def peak(self, row: int, series: int) -> float:
         bits = 0
         for chunk in range(self.peaks.shape[1]):
             bits = larger(bits, self.peaks[row, chunk, series])
-        return scale_below(as_float(bits), self.bits) if as_float(bits) < math.inf else math.nan
+        return as_float(bits)
+
+    @kernel
+    def scale(self, row: int, series: int) -> float:
+        peak = self.peak(row, series)
+        return scale_below(peak, self.bits) if peak < math.inf else math.nan
 
     @kernel
     def sum(self, row: int, series: int) -> float:

@@ -9,6 +9,7 @@ from typing import Any
 from hgbt.runtime.compiler import inline, kernel
 from hgbt.runtime.structs import Struct
 from hgbt.runtime.vectors import as_bits, larger, smaller, where
+from hgbt.runtime.views import Array
 from hgbt.tree.fixed_point import GRADIENT, HESSIAN, FixedPoint
 from hgbt.tree.records import TreeSettings
 
@@ -29,6 +30,7 @@ class Criterion(Struct):
     given_l1: float
     given_l2: float
     given_min_hessian: float
+    l2_shares: Array
     given_min_gain: float
     given_max_step: float
     given_smoothing: float
@@ -46,6 +48,7 @@ class Criterion(Struct):
         self.gradients, self.min_count = gradients, settings.min_samples_leaf
         self.given_l1, self.given_l2 = settings.l1_regularization, settings.l2_regularization
         self.given_min_hessian = settings.min_hessian_leaf
+        self.l2_shares = settings.l2_shares
         self.given_min_gain = settings.min_split_gain
         self.given_max_step = settings.max_delta_step
         self.given_smoothing = settings.category_smoothing
@@ -59,6 +62,7 @@ class Criterion(Struct):
         self.value_unit = per_hessian / per_gradient
         self.gain_unit = self.value_unit / per_gradient
         self.l1, self.l2 = self.given_l1 * per_gradient, smaller(self.given_l2 * per_hessian, 1e90)
+        self.l2 += self.l2_shares[output] * self.gradients.total(output, HESSIAN)
         self.min_hessian = larger(1, int(smaller(self.given_min_hessian * per_hessian, 2.0**60)))
         self.min_gain = self.given_min_gain * per_gradient / self.value_unit
         self.max_step = self.given_max_step / self.value_unit

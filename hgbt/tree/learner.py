@@ -1,5 +1,6 @@
 """The tree learner: given a round's gradients, it grows the trees and updates the scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ from hgbt.tree.gain import Criterion
 from hgbt.tree.grower import Grower
 from hgbt.tree.histograms import HistogramBuilder, SharedFill
 from hgbt.tree.history import History
+from hgbt.tree.level_noise import LevelNoise
 from hgbt.tree.level_search import LevelSearch
 from hgbt.tree.partition import Partition, RowSample, Splitting, shard_bounds
 from hgbt.tree.queues import POOL_BYTES, HistogramPool, LeafQueue
@@ -87,6 +89,7 @@ class TreeLearner:
         self._padding[:] = 0
         self.sample = RowSample(n_rows, n_total, teams[0].size, samples_rows)
         self._gradients = FixedPoint(self.pairs, n_total, train.weights, cluster)
+        self._noise = LevelNoise(self._gradients, train.binned)
         self._check_memory()
         max_leaves = min(settings.max_leaf_nodes, 2 ** min(settings.max_depth, 40))
         max_leaves = max(1, min(max_leaves, n_total // settings.min_samples_leaf))
@@ -100,8 +103,17 @@ class TreeLearner:
         self._job = _Dispatch(self._growers, n_outputs) if is_apart else self._growers[0]
         self._runner = team if is_apart else lone_team()
 
+    def weigh_levels(self, fill_pairs: Callable[[], None]) -> None:
+        """Judge the columns of many levels, if any, by the gradients that `fill_pairs` gives."""
+        if self._noise.features:
+            fill_pairs()
+            self._gradients.convert(self._team)
+            self._noise.rate_features(self._team)
+            self._padding[:] = 0
+
     def grow(self, round_number: int) -> None:
         self._gradients.convert(self._team)
+        self._noise.update(self._team)
         for grower in self._growers:
             grower.state[0] = round_number
         self._runner.do(self._job)
@@ -138,7 +150,8 @@ class TreeLearner:
         grower.splitting = Splitting(partition, self.sample)
         search = ThresholdSearch(criterion, features, directions)
         if (features["n_levels"] >= 0).any():
-            search = LevelSearch(criterion, features, directions, settings, team.size)
+            noise = self._noise
+            search = LevelSearch(criterion, features, directions, settings, noise, state, team.size)
         grower.evaluation = Evaluation(trees, fill, search, grower.pool.histograms)
         exchanged = [fill.partial, *trees.weights[:, None]]
         grower.exchange = self._exchange = Exchange(exchanged, self._cluster)

@@ -7,11 +7,12 @@ import numpy as np
 from hgbt.data.bin_mapper import FEW_LEVELS
 from hgbt.runtime.compiler import kernel
 from hgbt.runtime.selection import sort_smallest
-from hgbt.runtime.vectors import load, smaller, store, vector_of, where
+from hgbt.runtime.vectors import larger, load, smaller, store, vector_of, where
 from hgbt.runtime.views import Array
 from hgbt.tree.gain import Criterion, rank_of
-from hgbt.tree.records import NONE, TreeSettings
-from hgbt.tree.search import LAST_BIN, ThresholdSearch
+from hgbt.tree.level_noise import LevelNoise
+from hgbt.tree.records import NONE, SPLIT, TreeSettings
+from hgbt.tree.search import LAST_BIN, ThresholdSearch, is_better
 
 
 class LevelSearch(ThresholdSearch):
@@ -21,6 +22,9 @@ class LevelSearch(ThresholdSearch):
     min_level_count: int
     keys: Array  # per thread: (3, n_levels)
     lines: Array  # per thread: a histogram of the levels as lined up
+    trials: Array  # per thread: a split that may not beat the best once it is charged for noise
+    noise: LevelNoise
+    state: Array  # the round's number, and the output's
 
     def __init__(
         self,
@@ -28,6 +32,8 @@ class LevelSearch(ThresholdSearch):
         features: Array,
         directions: Array,
         settings: TreeSettings,
+        noise: LevelNoise,
+        state: Array,
         n_threads: int,
     ) -> None:
         super().__init__(criterion, features, directions)
@@ -37,6 +43,7 @@ class LevelSearch(ThresholdSearch):
         self.keys = np.zeros((n_threads, 3, n_levels + 16), np.int64)
         shape = n_threads, criterion.gradients.n_planes, 2 * self.max_levels + 16
         self.lines = np.zeros(shape, np.int64)
+        self.trials, self.noise, self.state = np.zeros((n_threads, 4), SPLIT), noise, state
 
     @kernel
     def improve(
@@ -68,8 +75,18 @@ class LevelSearch(ThresholdSearch):
                 sort_smallest(shuffled, n_keys, n_cuts, ranked)
             line = self.lines[thread]
             _line_up(histogram, first, ranked[:n_cuts], line)
-            cut = self.try_cuts(best, node, feature, line, 0, n_cuts, (0, 0, 0))
-            if cut != NONE:
+            trial = self.trials[thread, 0]
+            trial.rank, trial.gain, trial.feature = best.rank, best.gain, best.feature
+            cut = self.try_cuts(trial, node, feature, line, 0, n_cuts, (0, 0, 0))
+            if cut == NONE:
+                continue
+            charge = self.noise.charge(self.state[1], feature, cut + 1, n_keys)
+            if charge > 0:
+                trial.gain = larger(trial.gain - charge, 0.0)
+                trial.rank = rank_of(trial.gain)
+            if is_better(trial.rank, feature, best):
+                best.rank, best.gain, best.feature = trial.rank, trial.gain, feature
+                best.gradient, best.hessian, best.count = trial.gradient, trial.hessian, trial.count
                 has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
                 best.missing_left = not has_missing and 2 * best.count > node.count
                 best.last_bin, best.n_levels, best.has_missing = NONE, 0, has_missing

@@ -52,6 +52,7 @@ class TreeSettings:
     min_split_gain: float
     l1_regularization: float
     l2_regularization: float
+    l2_shares: Array  # per output: the share of the tree's sum of hessians that adds to the above
     max_delta_step: float
     depthwise: bool
     max_features: float

@@ -6,12 +6,15 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import GroupShuffleSplit, KFold, TimeSeriesSplit
 
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.boosting.booster import Dataset
-from hgbt.boosting.target_statistics import PRIOR_ROWS, TargetStatistics
-from hgbt.data.schema import learn_schema
+from hgbt.boosting.cross_fitting import Classes, CrossFitting
+from hgbt.boosting.target_statistics import PRIOR_ROWS, Candidate, TargetStatistics
+from hgbt.data.inference import ColumnSettings, Inference
+from hgbt.data.levels import Levels
 from hgbt.data.sources import open_source
 from hgbt.data.table import Table
 from hgbt.estimators.recipe import make_recipe
@@ -45,16 +48,18 @@ def origins(model):
     return {each.columns for each in model._schema.statistics}
 
 
-def learn(labels):
+def learn(labels, is_in_time_order=False):
     data = Dataset(Table.of_array(CODES[:, None]), labels)
     source, model = open_source(CODES[:, None]), HistGBRegressor(learning_rate=1.0)
-    schema = learn_schema(source, [0])[0]
-    recipe = make_recipe(model, SquaredError(1), source, schema, 0)
-    return TargetStatistics(data, schema.levels, max, recipe, 0, lone_team())
+    schema = Inference(source, ColumnSettings([0])).learn()
+    recipe = make_recipe(model, SquaredError(1), source, schema, np.zeros(1), 0)
+    candidates = {0: Candidate(Levels(list(range(N_LEVELS))), CODES, np.nan)}
+    fitting = CrossFitting(len(CODES), labels.queries, is_in_time_order, 0)
+    return TargetStatistics(data, candidates, max, recipe, fitting, lone_team())
 
 
-def means_of(statistics, held_out=None):
-    return statistics.table(held_out).to_numpy(np.array([1]), lone_team())[0]
+def means_of(statistics, kept=None):
+    return statistics.table(kept).to_numpy(np.array([1]), lone_team())[0]
 
 
 def swapped(labels, first, second):
@@ -90,10 +95,10 @@ def test_no_row_sees_its_own_target_or_its_querys(has_queries):
 
 
 def test_held_out_targets_reach_no_row():
-    labels, held = Labels(TARGET[None]), np.arange(600, 800)
-    before = means_of(learn(labels), held)
-    for row in held[:10]:
-        after = means_of(learn(swapped(labels, row, row + 100)), held)
+    labels, kept = Labels(TARGET[None]), np.arange(600)
+    before = means_of(learn(labels), kept)
+    for row in range(600, 610):
+        after = means_of(learn(swapped(labels, row, row + 100)), kept)
         np.testing.assert_allclose(after, before, atol=1e-6)
 
 
@@ -149,13 +154,69 @@ def test_every_way_of_predicting_agrees():
     assert model.n_features_in_ == len(model.is_categorical_) == 4
 
 
-def test_missing_is_a_level_and_unseen_levels_are_missing():
+def test_missing_is_a_level_and_a_new_level_is_an_ordinary_one():
     is_missing = np.arange(len(y)) % 10 == 0
     frame = X.assign(city=X["city"].mask(is_missing))
     model = HistGBRegressor(**SMALL).fit(frame, y + 10 * is_missing)
-    unseen = model.predict(X_TEST.assign(city="new"))
-    np.testing.assert_array_equal(unseen, model.predict(X_TEST.assign(city=None)))
-    assert unseen.mean() > Y_TEST.mean() + 8
+    assert model.predict(X_TEST.assign(city=None)).mean() > Y_TEST.mean() + 8
+    assert abs(model.predict(X_TEST.assign(city="new")).mean() - Y_TEST.mean()) < 0.5
+
+
+@pytest.mark.parametrize("has_units", [False, True])
+@pytest.mark.parametrize("is_in_time_order", [False, True])
+def test_a_row_sees_only_other_units_and_in_time_order_earlier_ones(
+    is_in_time_order, has_units, rng
+):
+    levels, units, is_kept = rng.integers(4, size=60), np.arange(60), rng.random(60) < 0.8
+    units = rng.integers(15, size=60) if has_units else units
+    fitting = CrossFitting(60, units if has_units else None, is_in_time_order, 0)
+    sees = fitting.sum_others(Classes(levels), np.eye(60), is_kept).T
+    may_see = (levels[:, None] == levels) & (units[:, None] != units) & is_kept
+    may_see &= np.tri(60, dtype=bool) | (not is_in_time_order)
+    np.testing.assert_array_equal(fitting.count_others(Classes(levels), is_kept), may_see.sum(1))
+    assert not sees[is_kept][~may_see[is_kept]].any() and not sees[:, ~is_kept].any()
+    assert sees.sum() >= (1 if is_in_time_order else 0.7) * may_see.sum()
+
+
+@pytest.mark.parametrize(
+    ("splitter", "sees_later"), [(TimeSeriesSplit(2), False), (KFold(2), True)]
+)
+def test_a_splitter_in_time_order_keeps_later_targets_from_a_row(splitter, sees_later, monkeypatch):
+    tables, make_table = [], TargetStatistics.table
+    monkeypatch.setattr(
+        TargetStatistics, "table", lambda *given: tables.append(make_table(*given)) or tables[-1]
+    )
+    means = []
+    for target in TARGET, np.append(TARGET[:700], TARGET[:699:-1]):
+        tables.clear()
+        model = HistGBRegressor(**SMALL, categorical_features=[0], validation_fraction=splitter)
+        model.fit(CODES[:, None], target)
+        means.append(tables[0].to_numpy(np.array([1]), lone_team())[0, :700])
+    assert np.allclose(*means, atol=1e-6) != sees_later
+
+
+@pytest.mark.parametrize("n_each", [3, 10, 30])
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_new_customers_are_predicted_from_the_other_columns(n_each, has_groups, rng):
+    customer = np.arange(24_000) // n_each
+    x, luck = rng.normal(size=(2, customer.max() + 1))[:, customer]
+    frame = pd.DataFrame({"x": x, "customer": np.char.add("c", customer.astype(str))})
+    model = HistGBRegressor(**hgbt.preset("accurate") | {"learning_rate": 0.2}, random_state=0)
+    groups = {"groups": customer[:12_000]} if has_groups else {}
+    if has_groups:
+        model.set_params(validation_fraction=GroupShuffleSplit(2, random_state=0))
+    model.fit(frame[:12_000], (x + luck)[:12_000], **groups)
+    assert model.score(frame[12_000:], (x + luck)[12_000:]) > 0.36  # of 0.5 at best
+    assert (model.split_counts_[1] == 0) == has_groups
+
+
+def test_codes_that_are_read_as_numbers_still_get_statistics(rng):
+    codes = rng.integers(1500, size=9000)
+    frame = pd.DataFrame({"code": codes.astype(str)})
+    target = rng.normal(size=1500)[codes] + 0.3 * rng.normal(size=9000)
+    model = HistGBRegressor(**SMALL).fit(frame[:7000], target[:7000])
+    assert model.is_categorical_ is None and model.score(frame[7000:], target[7000:]) > 0.7
+    np.testing.assert_array_equal(model.predict(frame[:3]), model.predict(frame)[:3])
 
 
 def test_units_do_not_matter_and_zero_weight_is_absent():
@@ -239,7 +300,7 @@ def test_sparse_input_gives_the_same_model():
 
 
 def test_unique_ids_alone_give_a_constant():
-    ids = pd.DataFrame({"id": np.arange(300).astype(str)})
+    ids = pd.DataFrame({"id": [f"id {number}" for number in range(300)]})
     model = HistGBRegressor(**hgbt.preset("accurate")).fit(ids, y[:300])
     np.testing.assert_allclose(model.predict(ids), y[:300].mean(), atol=0.05)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from hgbt import HistGBRegressor
@@ -111,14 +112,17 @@ NUMERIC = {
     "arrow zoned": (pa.array(ZONED), SECONDS),
     "arrow duration": (pa.array(SPANS), SECONDS),
     "arrow time": (pa.array(CLOCKS), each(lambda n: n * 3600)),
+    "arrow runs": (pc.run_end_encode(pa.array([1, *NUMBERS]))[1:], FLOATS),
+    "pandas runs": (pd.arrays.ArrowExtensionArray(pc.run_end_encode(pa.array(DATES))), SECONDS),
     "arrow null": (pa.array(NOTHING), NOTHING),
 }
+NULL_DICTIONARIES = chunked(WORDS, lambda array: array.dictionary_encode(null_encoding="encode"))
 WORDY = {
     "pandas object": pd.Series(WORDS, dtype=object),
     "pandas string": pd.array(WORDS, "string[python]"),
     "pandas arrow string": pd.array(WORDS, pd.ArrowDtype(pa.string())),
     "pandas category": pd.Categorical(WORDS, LEVELS),
-    "pandas unused levels": pd.Categorical(WORDS, [*map(str, range(400)), *LEVELS], ordered=True),
+    "pandas unused levels": pd.Categorical(WORDS, [*map(str, range(400)), *LEVELS]),
     "pandas arrow dictionary": pd.arrays.ArrowExtensionArray(pa.array(WORDS).dictionary_encode()),
     "polars String": pl.Series(WORDS),
     "polars Categorical": pl.Series(WORDS, dtype=pl.Categorical),
@@ -127,6 +131,11 @@ WORDY = {
     "arrow large string": pa.array(WORDS, pa.large_string()),
     "arrow string view": pa.array(WORDS, pa.string_view()),
     "arrow dictionaries": chunked(WORDS, pa.Array.dictionary_encode),
+    "arrow chunks with encoded nulls": NULL_DICTIONARIES,
+    "pandas chunks with encoded nulls": pd.arrays.ArrowExtensionArray(NULL_DICTIONARIES),
+    "arrow runs": chunked(WORDS, pc.run_end_encode),
+    "pandas runs": pd.arrays.ArrowExtensionArray(chunked(WORDS, pc.run_end_encode)),
+    "pandas string view": pd.arrays.ArrowExtensionArray(pa.array(WORDS, pa.string_view())),
     "arrow encoded null": pa.array(WORDS).dictionary_encode(null_encoding="encode"),
 }
 
@@ -259,6 +268,14 @@ def test_times_can_be_declared_categories_to_the_nanosecond(hold):
     assert_predicts_alike(model, table(hold(moments)), fit(table(WORDS)).predict(table(WORDS)))
 
 
+def test_dictionaries_of_float16_keep_their_values():
+    halves = chunked(np.float16(NUMBERS[1:3] * 150) / 2, pa.Array.dictionary_encode)
+    halves = pa.chunked_array(
+        [halves.chunk(0)[1:], pa.array(np.float16([6] * 231)).dictionary_encode()]
+    )
+    assert sorted(fit(table(halves)).categories_[1]) == [2.5, 6.0]
+
+
 def test_a_record_batch_is_a_table():
     whole = table(pa.array(WORDS))
     assert_predicts_alike(fit(whole.to_batches()[0]), whole, fit(whole).predict(whole))
@@ -302,7 +319,7 @@ def test_column_names_are_kept_and_checked(Model, Frame):
 
 
 @pytest.mark.parametrize("names", [[7, 3], [("a", 1), ("a", 2)], ["a", 0]], ids=str)
-def test_names_that_are_not_all_strings_count_for_nothing(names):
+def test_names_that_are_not_all_strings_are_no_feature_names(names):
     frame = table(WORDS).set_axis(pd.Index(names), axis=1).set_axis(np.zeros(300))
     model = fit(frame, early_stopping=True, scoring="r2", random_state=0)
     assert not hasattr(model, "feature_names_in_")

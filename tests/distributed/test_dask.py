@@ -253,3 +253,49 @@ def test_what_cannot_be_fitted_is_refused_by_name(client, model, arguments, mess
     with pytest.raises(ValueError, match=message):
         model.fit(**({"X": chunked(X), "y": Y} | arguments))
     assert not hasattr(model, "n_features_in_")
+
+
+MESSY = pd.DataFrame(
+    {
+        "note": [None if row % 2 else f"note {row}" for row in range(N)],
+        "clerk": [f"clerk {each}" for each in rng.integers(40, size=N)],
+        "area": ["#DIV/0!" if row == N - 1 else f"{Y[row]:.3f}" for row in range(N)],
+        "day": FRAME["time"].dt.strftime("%Y-%m-%d %H:%M"),
+        "grade": pd.Categorical.from_codes(GRADES, ["low", "fair", "good", "best"], ordered=True),
+    }
+)
+
+
+@pytest.mark.parametrize("client", [1, 3], indirect=True)
+def test_messy_columns_are_read_as_they_are_locally_and_warnings_arrive(client, assert_same_model):
+    model, y = HistGBRegressor(**SMALL, warm_start=True), Y + 2 * MESSY["note"].isna()
+    on_dask, later = clone(model), MESSY.assign(clerk=MESSY["clerk"].str.replace("1", "x"))
+    for frame, max_iter in (MESSY, 4), (later, 8):
+        for each, rows in (model, frame), (on_dask, partitioned(frame)):
+            with pytest.warns(UserWarning, match="Column 'area' is read as numbers, so '#DIV/0!'"):
+                each.set_params(max_iter=max_iter).fit(rows, y)
+        assert_same_model(on_dask, model)
+    assert on_dask.categories_ == model.categories_
+    assert on_dask.categories_[4] == ["low", "fair", "good", "best"]
+
+
+def pseudo_huber(y, raw):
+    square = 1 + (raw - y) ** 2
+    return (raw - y) / square**0.5, square**-1.5
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (HistGBRegressor(), Y + 9 * rng.normal(size=N)),
+        (HistGBClassifier(), Y > 3.5),
+        (HistGBRegressor("tweedie"), Y * (Y > 3.5)),
+        (HistGBRegressor(early_stopping=True, validation_fraction=0.5), np.exp(2 * Y)),
+        (HistGBRegressor(pseudo_huber), 30 * Y),
+        (HistGBRegressor(validation_fraction="auto", max_features="auto", early_stopping=True), Y),
+    ],
+    ids=["weak", "rare class", "rare amounts", "heavy tail", "own loss", "auto"],
+)
+def test_evidence_is_weighed_as_it_is_locally(check, model, y):
+    fitted = check(clone(model).set_params(learning_rate=0.8), {"X": X, "y": y}, X=chunked(X))
+    assert fitted.do_early_stopping_ != callable(model.loss)

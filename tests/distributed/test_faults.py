@@ -46,7 +46,8 @@ def test_five_workers_lose_one_in_the_middle_of_a_tree_and_then_another(
         return combine(mesh, value, merge)
 
     monkeypatch.setattr(Mesh, "_combine", combine_or_leave)
-    assert_same_model(clone(MODEL).fit(*LAZY), clone(MODEL).fit(X, Y))
+    model = clone(MODEL).set_params(max_iter=30)  # the first loss may take some rounds to strike
+    assert_same_model(clone(model).fit(*LAZY), model.fit(X, Y))
     rounds = [record.args[0] for record in caplog.records if record.name == "hgbt"]
     assert 0 < rounds[0] < rounds[-1] and len(client.nthreads()) == 3
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import PredefinedSplit
 
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.data import schema
+from hgbt.data import inference
 from hgbt.estimators import training
 from hgbt.tree import learner
 from tests.support import sample
@@ -200,7 +200,7 @@ def test_too_many_classes_are_refused(n_rows, n_classes, cause, no_boosting):
 
 
 def test_too_many_levels_are_refused(Model, monkeypatch, no_boosting):
-    monkeypatch.setattr(schema, "MAX_LEVELS", 50)
+    monkeypatch.setattr(inference, "MAX_LEVELS", 50)
     with pytest.raises(ValueError, match="Column 2 has more than 50 levels"):
         Model(categorical_features=[2]).fit(X, Y)
 

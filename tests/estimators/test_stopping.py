@@ -68,10 +68,11 @@ def test_stopping_is_automatic_above_ten_thousand_rows(Model, n_rows, stops):
 
 
 def test_without_held_out_rows_training_stops_when_it_gains_less_than_tol(Model):
-    model = Model(**QUICK, early_stopping=True, validation_fraction=None, tol=0.05)
+    model = Model(**QUICK, early_stopping=True, validation_fraction=None, tol=0.5)
     recorded = model.fit(*sample(Model)).train_score_
-    gains = (recorded[4:] - recorded[:-4]) / abs(recorded[0])
-    assert gains[-1] <= 0.05 < gains[:-1].min() and not len(model.validation_score_)
+    scales = np.minimum(recorded - recorded[0], -recorded)[1:-4]  # gained so far, and left
+    gains = (recorded[5:] - recorded[1:-4]) / scales
+    assert gains[-1] <= 0.5 < gains[:-1].min() and not len(model.validation_score_)
 
 
 @pytest.mark.parametrize(

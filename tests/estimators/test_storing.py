@@ -20,6 +20,7 @@ from sklearn.model_selection import KFold
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.model import container
+from hgbt.model.state import VERSION
 from tests.stored.models import KINDS, NAMES, fitted, make_frame, make_signal, outputs
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -250,7 +251,10 @@ def test_what_an_older_file_lacks_takes_its_default_and_new_attributes_are_carri
 
 @pytest.mark.parametrize(
     "edit",
-    [lambda state: state.update(version=2), lambda state: state["parameters"].update(novel=1)],
+    [
+        lambda state: state.update(version=VERSION + 1),
+        lambda state: state["parameters"].update(novel=1),
+    ],
 )
 def test_a_newer_file_asks_for_an_upgrade(edit, path):
     fitted("binary").save(path)
@@ -261,7 +265,7 @@ def test_a_newer_file_asks_for_an_upgrade(edit, path):
 
 def test_a_newer_pickle_asks_for_an_upgrade():
     with pytest.raises(ValueError, match=r"Cannot unpickle.*newer hgbt \(9\.0\)"):
-        HistGBRegressor().__setstate__({"version": 2, "release": "9.0"})
+        HistGBRegressor().__setstate__({"version": VERSION + 1, "release": "9.0"})
 
 
 def test_a_truncated_or_damaged_file_is_refused(path):

@@ -174,6 +174,35 @@ def test_lightgbm_finds_the_codes_of_a_pandas_frame():
     assert_array_equal(booster(model).predict(frame), model.predict(frame))
 
 
+BANDS = np.arange(300) % 4
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pd.cut(BANDS, 4),
+        pd.to_datetime(BANDS, unit="D"),
+        pd.to_datetime(BANDS, unit="D").to_period("D"),
+        BANDS > 1,
+        [None if band == 0 else f"note {i}" for i, band in enumerate(BANDS)],
+    ],
+    ids=["intervals", "dates", "periods", "booleans", "rare"],
+)
+def test_lightgbm_refuses_a_frame_whose_codes_it_would_not_find(levels):
+    frame = pd.DataFrame({"band": pd.Categorical(levels)})
+    model = HistGBRegressor(max_iter=5).fit(frame, BANDS)
+    with pytest.raises(ValueError, match="categorical_feature"):
+        booster(model).predict(frame)
+    for exported in by_lightgbm, by_onnx:
+        assert_close(exported(model, encode(model, frame)), model.predict(frame))
+
+
+def test_lightgbm_finds_the_codes_of_ordered_levels():
+    frame = pd.DataFrame({"size": pd.Categorical.from_codes(BANDS, ["S", "M", "L", "XL"], True)})
+    model = HistGBRegressor(max_iter=5).fit(frame, BANDS)
+    assert_array_equal(booster(model).predict(frame), model.predict(frame))
+
+
 @pytest.mark.parametrize("weight", [1, 1e-6, 1e12])
 def test_lightgbm_s_shap_values_see_the_node_weights(weight):
     weights = weight * (1.0 + np.arange(len(Y)) % 3)

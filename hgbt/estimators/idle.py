@@ -1,0 +1,35 @@
+"""Warns of parameters that were set, but that the others leave without effect."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from hgbt.estimators.presets import PRESETS
+
+# A parameter, the one that decides whether it is used, and the test of that one's value.
+RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
+    ("quantile", "loss", lambda loss: loss == "quantile"),
+    ("huber_delta", "loss", lambda loss: loss == "huber"),
+    ("tweedie_power", "loss", lambda loss: loss == "tweedie"),
+    ("truncation", "loss", lambda loss: not callable(loss)),
+    ("normalize", "loss", lambda loss: not callable(loss)),
+    ("top_rate", "sampling", lambda sampling: sampling == "goss"),
+    ("other_rate", "sampling", lambda sampling: sampling == "goss"),
+    ("subsample", "sampling", lambda sampling: sampling not in ("goss", None)),
+    ("max_conflict_rate", "bundle_features", bool),
+    ("scoring", "early_stopping", bool),
+    ("validation_fraction", "early_stopping", bool),
+    ("n_iter_no_change", "early_stopping", bool),
+    ("tol", "early_stopping", bool),
+]
+
+
+def warn_of_idle_parameters(estimator: Any) -> None:
+    for name, decider, is_used in RULES:
+        value = getattr(estimator, name, None)
+        if value is None or is_used(choice := getattr(estimator, decider)):
+            continue
+        unchosen = [getattr(type(estimator), name), *(each.get(name) for each in PRESETS.values())]
+        if not isinstance(value, str | float | int) or value not in unchosen:
+            message = f"{name}={value!r} has no effect, since {decider}={choice!r}."
+            warnings.warn(message, stacklevel=5)  # the caller of `fit`

@@ -1,0 +1,44 @@
+"""Rewrites trees for a schema that has gained levels, so that rows reach the same leaves."""
+
+import numpy as np
+
+from hgbt.data.levels import Levels
+from hgbt.data.schema import Schema
+from hgbt.model.forest import LEAF, Forest
+from hgbt.runtime.views import Array
+
+
+def recode(forest: Forest, then: Schema, now: Schema) -> Forest:
+    for column, old in then.levels.items():
+        if (new := now.levels[column]) is not old:
+            is_split = (forest.nodes.left != LEAF) & (forest.nodes.column == column)
+            rewrite = _move_thresholds if old.is_ordered else _list_new_levels
+            forest = rewrite(forest, is_split, old, new)
+    return forest
+
+
+def _move_thresholds(forest: Forest, is_split: Array, old: Levels, new: Levels) -> Forest:
+    thresholds = forest.nodes.threshold.copy()
+    is_moved = is_split & np.isfinite(thresholds)
+    codes = np.array([new.codes[level] for level in old.values])
+    thresholds[is_moved] = codes[thresholds[is_moved].astype(np.intp)] + 0.5
+    nodes = forest.nodes._replace(threshold=thresholds)
+    return Forest(forest.baseline, forest.starts, nodes, forest.levels)
+
+
+def _list_new_levels(forest: Forest, is_split: Array, old: Levels, new: Levels) -> Forest:
+    """Send the new codes left wherever unlisted values went left.
+
+    New codes are the highest, so they go at the end of a list. The first was that of "other".
+    """
+    nodes, ends = forest.nodes, forest.level_starts[1:]
+    if old.has_other:
+        splits = np.flatnonzero(is_split & (nodes.n_levels > 0))
+        splits = splits[forest.levels[ends[splits] - 1] == len(old)]
+    else:
+        splits = np.flatnonzero(is_split & (nodes.missing_left == 1))
+    added = np.arange(old.n_codes, new.n_codes, dtype=np.int32)
+    levels = np.insert(forest.levels, ends[splits].repeat(len(added)), np.tile(added, len(splits)))
+    n_levels = nodes.n_levels.copy()
+    n_levels[splits] += len(added)
+    return Forest(forest.baseline, forest.starts, nodes._replace(n_levels=n_levels), levels)
