@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-messy lint bench
 
 demo: .venv/base.stamp
 	$(BIN)/python examples/compare_with_sklearn.py
@@ -10,6 +10,9 @@ test: .venv/test.stamp lint
 	$(BIN)/python -m hgbt compile
 	$(BIN)/pytest -q -n auto
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto -m kernels
+
+test-messy: .venv/test.stamp
+	HGBT_MESSY_TABLES=700 $(BIN)/pytest -q -n auto tests/quality
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
