@@ -129,6 +129,9 @@ class Booster:
         found = predict(self._start, data.table, data.labels.offset, self.n_rounds, RAW, team.size)
         return np.ascontiguousarray(np.atleast_2d(found.T))
 
+    def acts_jointly(self, column: int) -> bool:
+        return self._learner.acts_jointly(column)
+
     def add_round(self) -> None:
         self._fill_pairs()
         if self._sampling:

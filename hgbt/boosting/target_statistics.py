@@ -175,7 +175,14 @@ class TargetStatistics:
         hidden = {one.columns[0] for one in singles}
         if not is_noisy:
             hidden -= {one.columns[0] for one in useful}
+        # No mean can stand for a slope of each level's own, so such a column keeps its splits.
+        recurring = {
+            one.columns[0] for one in singles if self._count_others(one, self._all_rows).any()
+        }
         self._hidden = self._split_by_levels(hidden)
+        if doubted := self._hidden & recurring:
+            probe = Booster(Dataset(self._table, labels), None, recipe, None, team)
+            self._hidden -= set(filter(probe.acts_jointly, doubted))
         return useful
 
     def _split_by_levels(self, columns: set[int]) -> set[int]:

@@ -111,6 +111,11 @@ class TreeLearner:
             self._noise.rate_features(self._team)
             self._padding[:] = 0
 
+    def acts_jointly(self, column: int) -> bool:
+        """Tell whether another column's effect differs by this one's level. Ask before `grow`."""
+        features = np.flatnonzero(self._mapper.columns == column).tolist()
+        return any(map(self._noise.acts_jointly, features))
+
     def grow(self, round_number: int) -> None:
         self._gradients.convert(self._team)
         self._noise.update(self._team)

@@ -5,8 +5,11 @@ such a split is charged what chance would give it. The charge has two factors:
 
 - the round's *dispersion*, which is what a split at random gains on average;
 - the column's *noise share*: how much of the spread between its levels, before any tree, chance
-  explains. It is 1 for random ids, and near 0 for a column whose levels clearly differ.
+  explains. It is 1 for random ids, and near 0 for a column whose levels clearly differ,
+  whether in their means or in the effect that another column has within them.
 """
+
+from math import sqrt
 
 import numpy as np
 
@@ -16,13 +19,16 @@ from hgbt.runtime.elementary import log
 from hgbt.runtime.structs import Job
 from hgbt.runtime.sums import add_chunks, from_fixed, merge_chunks, scale_below, to_fixed
 from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import larger, load, vector_of
+from hgbt.runtime.vectors import larger, load, store, vector_of
 from hgbt.runtime.views import Array, reinterpret
 from hgbt.tree.fixed_point import GRADIENT, HESSIAN, FixedPoint
 
 MANY_LEVELS = 20  # up to which chance gives a categorical no more than it gives a number
 CHANCE = 1.2  # the m most extreme of k random levels gain about this times m log(k / m)
 NEGLIGIBLE_SHARE = 0.15
+CLEAR_SHARE = 0.7  # below which levels clearly differ
+STANDARD_ERRORS = 2.0
+MAX_PARTNERS = 32
 
 
 class LevelNoise(Job):
@@ -37,36 +43,64 @@ class LevelNoise(Job):
         self.squares = np.zeros((*gradients.totals.shape[:2], 1), np.int64)
         self.rates = np.zeros(len(binned.features))
         self.features = np.flatnonzero(binned.features["n_levels"] > MANY_LEVELS).tolist()
+        self._is_needed = bool(self.features)
 
     def rate_features(self, team: Team) -> None:
         """Find the noise shares. The gradients must be those at the baseline."""
         self.update(team)
         for feature in self.features:
-            share = self._noise_share(feature)
+            share = self._noise_share(feature, None)
+            if share > CLEAR_SHARE and self.acts_jointly(feature):
+                share = 0
             self.rates[feature] = CHANCE * share**2 if share > NEGLIGIBLE_SHARE else 0
-        self.features = np.flatnonzero(self.rates).tolist()
+        self._is_needed = bool(self.rates.any())
 
     def update(self, team: Team) -> None:
-        if self.features:
+        if self._is_needed:
             team.do(self)
             merge_chunks(self.squares, self.gradients.cluster)
 
-    def _noise_share(self, feature: int) -> float:
-        binned, gradients = self._binned, self.gradients
-        record = binned.features[feature]
-        bins = (binned.bytes if record["store"] == BYTES else binned.words)[record["place"]]
-        cells = gradients.magnitudes.values.view(np.int64)[:, : 2 * binned.n_rows]
-        sums = np.zeros((len(cells), 2, record["n_bins"] + 1), np.int64)
-        for output, word in np.ndindex(len(cells), 2):
-            np.add.at(sums[output, word], bins, cells[output, word::2])
+    def acts_jointly(self, feature: int) -> bool:
+        """Tell whether another feature's effect differs by level, as when each has its slope."""
+        records = self._binned.features
+        partners = np.flatnonzero((records["store"] == BYTES) & (records["default_bin"] < 0))
+        return feature in self.features and any(
+            self._noise_share(feature, partner) < CLEAR_SHARE
+            for partner in partners[partners != feature][:MAX_PARTNERS].tolist()
+        )
+
+    def _noise_share(self, feature: int, partner: int | None) -> float:
+        """Compare the levels' means or, given a partner, the differences between its halves."""
         expected = found = 0.0
-        for output, (own, packed) in enumerate(gradients.cluster.sum(sums)):
-            hessians = packed >> gradients.count_bits
-            own, hessians = own[hessians > 0].astype(float), hessians[hessians > 0]
-            if len(own) and (dispersion := self.dispersion(output)):
-                gain = (own**2 / hessians).sum() - own.sum() ** 2 / hessians.sum()
-                expected, found = expected + len(own) - 1, found + gain / dispersion
+        for output, cells in enumerate(self._sum_by_level(feature, partner)):
+            gradients, hessians = cells[..., 0], cells[..., 1] >> self.gradients.count_bits
+            if partner is None:
+                gradients, hessians = gradients[:, 0], hessians[:, 0]
+                n_free = np.count_nonzero(hessians) - 1
+            else:
+                n_free = np.count_nonzero(hessians.all(axis=1)) - 1
+            gain = _gain(gradients, hessians).sum()
+            if partner is not None:
+                gain -= _gain(gradients.sum(axis=0), hessians.sum(axis=0))
+            if n_free > 0 and (dispersion := self.dispersion(output)):
+                expected, found = expected + n_free, found + gain / dispersion
+        if partner is not None:  # of many partners, one stands out by chance
+            expected += STANDARD_ERRORS * sqrt(2 * expected) + STANDARD_ERRORS**2
         return expected / max(found, expected, 1)
+
+    def _sum_by_level(self, feature: int, partner: int | None) -> Array:
+        """Return the cells' sums by output, level, half of the partner's bins, and word."""
+        binned, record = self._binned, self._binned.features[feature]
+        levels = (binned.bytes if record["store"] == BYTES else binned.words)[record["place"]]
+        others, last_low = np.empty(0, np.uint8), 0
+        if partner is not None:
+            others = binned.bytes[binned.features["place"][partner]]
+            last_low = int(binned.features["n_bins"][partner] - 1) // 2
+        cells = self.gradients.magnitudes.values.view(np.int64)
+        sums = np.zeros((len(cells), record["n_bins"] + 1, 2, 2), np.int64)
+        for own, totals in zip(cells, sums, strict=True):
+            _add_by_level(own, levels, others, last_low, totals.ravel())
+        return self.gradients.cluster.sum(sums)
 
     @kernel
     def charge(self, output: int, feature: int, n_chosen: int, n_levels: int) -> float:
@@ -96,3 +130,16 @@ class LevelNoise(Job):
             gradients = from_fixed(load(cells, i, 4) & is_gradient)
             total += to_fixed(gradients * gradients * scale)
         self.squares[output, chunk, 0] = total[0] + total[2]
+
+
+def _gain(gradients: Array, hessians: Array) -> Array:
+    """Return what a leaf for each item along the last axis gains over one for them all."""
+    apart = (gradients.astype(float) ** 2 / np.maximum(hessians, 1)).sum(axis=-1)
+    return apart - gradients.sum(axis=-1).astype(float) ** 2 / np.maximum(hessians.sum(axis=-1), 1)
+
+
+@kernel
+def _add_by_level(cells: Array, levels: Array, others: Array, last_low: int, sums: Array) -> None:
+    for row in range(len(levels)):
+        place = 4 * levels[row] + (2 * (others[row] > last_low) if len(others) else 0)
+        store(sums, place, load(sums, place, 2) + load(cells, 2 * row, 2))

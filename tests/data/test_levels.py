@@ -200,3 +200,11 @@ def test_large_integers_stay_apart_in_a_list_with_floats_and_under_a_mask(n_rows
         model = HistGBRegressor(categorical_features=[0]).fit(X, y)
         assert model.categories_ == {0: [2**60, 2**60 + 1, 2**60 + 2]}
         assert_allclose(model.predict(X[:n_rows]), y[:n_rows], atol=0.01)
+
+
+@SETTINGS
+def test_levels_that_differ_only_in_their_slopes_are_learned(settings, rng):
+    shop, x = rng.integers(100, size=12_000), rng.normal(size=12_000)
+    X, y = pd.DataFrame({"x": x, "shop": pd.Categorical(shop)}), rng.normal(size=100)[shop] * x
+    model = HistGBRegressor(**settings, random_state=0).fit(X[:8000], y[:8000])
+    assert model.score(X[8000:], y[8000:]) > 0.85
