@@ -28,7 +28,7 @@ SETS = {
     "numeric": ["california_housing", "higgs_sample", "covertype_sample", "letter"],
     "defaults": ALL,
     "categorical": ["adult", "bank_marketing", "diamonds", "amazon_access", "flights_delay"],
-    "preset": ALL,
+    "preset": public_data.FIRST,
 }
 SEPARABLE = "agaricus"  # its loss tends to zero, so its ratio would swamp a mean
 HGB_LEVELS = 255
@@ -54,6 +54,9 @@ class Case:
     def as_categories(self, max_levels=None):
         """Return both frames with the most frequent levels as categories, and the rest missing."""
         frames = self.X.copy(), self.X_test.copy()
+        for column in self.X.select_dtypes(["datetime", "datetimetz"]):
+            for frame in frames:
+                frame[column] = (frame[column] - self.X[column].min()).dt.total_seconds()
         for column in self.texts:
             levels = sorted(self.X[column].value_counts().index[:max_levels])
             for frame in frames:

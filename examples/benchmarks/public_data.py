@@ -20,6 +20,30 @@ CLASSIFICATION = [
     "agaricus",
     "sms_spam_bow",
 ]
+FIRST = REGRESSION + CLASSIFICATION  # on which the preset's rules were chosen and checked
+REGRESSION += [
+    "concrete",
+    "sacramento",
+    "chicago_ridership",
+    "inst_eval",
+    "imdb_ratings",
+    "loan_interest_rate",
+    "wine_quality",
+]
+CLASSIFICATION += [
+    "cells",
+    "credit_default",
+    "phoneme",
+    "orange_juice",
+    "open_payments",
+    "app_reviews",
+    "police_stops",
+    "leaf_flavia",
+    "uk_vote",
+    "cardiotocography",
+    "midwest_survey",
+    "bird_strikes",
+]
 
 
 def available(name):

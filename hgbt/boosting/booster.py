@@ -45,22 +45,33 @@ class Recipe:
         )
 
 
+@dataclass(frozen=True)
 class Tracked:
     """Rows whose scores follow the model as it grows."""
 
-    def __init__(self, data: Dataset, loss: Loss, scores: Array, team: Team) -> None:
-        self.labels, self.loss, self.scores, self._team = data.labels, loss, scores, team
+    labels: Labels
+    loss: Loss
+    baseline: Array
+    scores: Array
+    team: Team
+
+    def of_target(self, target: int) -> "Tracked":
+        """Follow one of several targets, for its loss alone."""
+        own = slice(target, target + 1)
+        labels = replace(self.labels, y=self.labels.y[own], offset=None)
+        return replace(self, labels=labels, scores=self.scores[own])
+
+    def at_start(self) -> "Tracked":
+        return replace(self, scores=self.labels.starting_scores(self.baseline))
 
     def bind_mean_loss(self) -> Callable[[], float]:
-        return self.loss.bind_mean(self.labels, self.scores, self._team)
+        return self.loss.bind_mean(self.labels, self.scores, self.team)
 
     def bind_row_losses(self) -> Callable[[], Array]:
-        return self.loss.bind_terms(self.labels, self.scores, self._team)
+        return self.loss.bind_terms(self.labels, self.scores, self.team)
 
-    def derivatives(self, scores: Array | None = None) -> tuple[Array, Array]:
-        """Return gradients and hessians at some scores; by default, the current ones."""
-        scores = self.scores if scores is None else scores
-        return self.loss.derivatives_at(self.labels, scores, self._team)
+    def derivatives(self) -> tuple[Array, Array]:
+        return self.loss.derivatives_at(self.labels, self.scores, self.team)
 
 
 class Booster:
@@ -93,10 +104,11 @@ class Booster:
         bundles = binned.bundle(recipe.bins) if cluster.size == 1 else []
         self.bundles = [mapper.columns[members] for members in bundles if len(members) > 1]
 
-        self.train = Tracked(train, loss, self._first_scores(train, team), team)
+        self.train = Tracked(labels, loss, self._baseline, self._first_scores(train, team), team)
         self.validation = held_out = None
         if validation is not None:
-            self.validation = Tracked(validation, loss, self._first_scores(validation, team), team)
+            scores = self._first_scores(validation, team)
+            self.validation = Tracked(validation.labels, loss, self._baseline, scores, team)
             held_out = ScoredRows(
                 BinnedColumns(validation.table, mapper, team), self.validation.scores, None
             )
@@ -114,8 +126,7 @@ class Booster:
         )
 
         def fill_at_baseline() -> None:  # also in a warm start, which so goes on as one fit would
-            scores = labels.starting_scores(self._baseline)
-            loss.bind_gradients(labels, scores, learner.pairs, team)()
+            loss.bind_gradients(labels, self.train.at_start().scores, learner.pairs, team)()
 
         learner.weigh_levels(fill_at_baseline)
         self._fill_pairs = loss.bind_gradients(labels, self.train.scores, learner.pairs, team)

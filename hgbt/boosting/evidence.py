@@ -10,71 +10,72 @@ import numpy as np
 
 from hgbt.boosting.booster import Booster, Tracked
 from hgbt.model.forest import LEAF
-from hgbt.objectives.ranking import queries_of
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.sums import exact_sum
 from hgbt.runtime.views import Array
 
 ENOUGH_ROWS = 100  # that a mean loss must rest on to be trusted
-ENOUGH_QUERIES = 200
 CONCENTRATED = 0.05  # the share of rows below which those that matter are a rare few
-STANDARD_ERRORS = 2.0
-SHIFT_ERRORS = 4.0
+EXTREME = 0.03  # the share of rows that the bulk leaves out for each reason
+STANDARD_ERRORS = 3.0
 SPLIT_NOISE = 6.0  # what the best split gains by chance, in units of what a random one does
 
 
 def rests_on_few_rows(sets: Sequence[Tracked]) -> bool:
-    """Tell whether a few queries, or the few extreme rows of a heavy tail, make up the loss."""
-    cluster = sets[0].labels.cluster
-    if sets[0].labels.queries is not None:
-        n_queries = sum(len(queries_of(each.labels)) for each in sets)
-        return cluster.position(n_queries)[1] < ENOUGH_QUERIES
-    if sets[0].loss.bounds_steps:  # going on would only learn that rare events never happen
-        return False
-    gradients = np.hstack([each.derivatives()[0] for each in sets])
-    peak = float(cluster.max(np.abs(gradients).max(initial=0))) or 1.0
-    squares = np.square(gradients / peak).sum(axis=0)
+    """Tell whether a few extreme rows make up most of the loss, as under a heavy tail."""
+    squares, cluster = _squared_gradients(sets), sets[0].labels.cluster
     n_effective = exact_sum(squares, cluster) ** 2 / (exact_sum(squares**2, cluster) or 1.0)
     return 0 < n_effective < min(ENOUGH_ROWS, CONCENTRATED * cluster.position(len(squares))[1])
 
 
-class PairedTest:
-    """Compares the model with an earlier one, row by row."""
+class Bulk:
+    """Follows the loss of some rows, leaving out those whose errors or targets are most extreme."""
 
     def __init__(self, sets: Sequence[Tracked]) -> None:
-        self._cluster = sets[0].labels.cluster
+        self._cluster = cluster = sets[0].labels.cluster
+        self._is_kept = np.ones(sum(each.labels.n_rows for each in sets), bool)
+        n_extreme = math.ceil(EXTREME * cluster.position(len(self._is_kept))[1])
+        for squares in map(_squared_gradients, (sets, [each.at_start() for each in sets])):
+            largest = cluster.concatenate(np.sort(squares)[-n_extreme:])
+            self._is_kept &= squares <= np.sort(largest)[-n_extreme]
         self._sources = [each.bind_row_losses() for each in sets]
-        self.remember()
-
-    def _losses(self) -> Array:
-        return np.concatenate([source() for source in self._sources])
-
-    def remember(self) -> None:
         self._earlier = self._losses()
 
-    def is_worse(self) -> bool:
-        return _in_standard_errors(self._losses() - self._earlier, self._cluster) > STANDARD_ERRORS
+    def _losses(self) -> Array:
+        return np.concatenate([source() for source in self._sources])[self._is_kept]
+
+    def has_gained(self) -> bool:
+        """Tell whether the loss has clearly fallen since it last had."""
+        losses = self._losses()
+        if is_gain := _in_standard_errors(self._earlier - losses, self._cluster) > STANDARD_ERRORS:
+            self._earlier = losses
+        return is_gain
 
 
 def has_shifted(rows: Tracked) -> bool:
     """Tell whether the model is clearly too high or too low for some rows as a whole."""
     errors = [_in_standard_errors(each, rows.labels.cluster) for each in rows.derivatives()[0]]
-    return max(map(abs, errors)) > SHIFT_ERRORS
+    return max(map(abs, errors)) > STANDARD_ERRORS
 
 
 def explained_share(booster: Booster) -> float:
     """Return the share of the gradients' variance that the first round explains, beyond chance."""
     forest, labels = booster.forest().first_rounds(1), booster.train.labels
-    start = labels.starting_scores(forest.baseline)
-    n_rows, explained, total = labels.cluster.position(labels.n_rows)[1], 0.0, 0.0
-    for output, pair in enumerate(zip(*booster.train.derivatives(start), strict=True)):
+    n_rows, shares = labels.cluster.position(labels.n_rows)[1], []
+    for output, pair in enumerate(zip(*booster.train.at_start().derivatives(), strict=True)):
         nodes = slice(*forest.starts[output : output + 2])
         gains = forest.nodes.gain[nodes][forest.nodes.left[nodes] != LEAF]
         squares, curvature = (exact_sum(each, labels.cluster) for each in (pair[0] ** 2, pair[1]))
         dispersion = squares / (curvature or math.inf)
-        explained += np.maximum(gains - SPLIT_NOISE * dispersion, 0).sum()
-        total += dispersion * n_rows
-    return float(explained / total) if total else 1.0
+        explained = np.maximum(gains - SPLIT_NOISE * dispersion, 0).sum()
+        shares.append(explained / (dispersion * n_rows) if dispersion else 1.0)
+    return float(np.mean(shares))
+
+
+def _squared_gradients(sets: Sequence[Tracked]) -> Array:
+    gradients = np.hstack([each.derivatives()[0] for each in sets])
+    peak = float(sets[0].labels.cluster.max(np.abs(gradients).max(initial=0))) or 1.0
+    return np.square(gradients / peak).sum(axis=0)
 
 
 def _in_standard_errors(terms: Array, cluster: Cluster) -> float:

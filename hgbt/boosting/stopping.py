@@ -1,13 +1,14 @@
 """Early stopping: which rows to hold out, and when scores on them say to stop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hgbt.boosting.evidence import PairedTest
+from hgbt.boosting.booster import Tracked
+from hgbt.boosting.evidence import Bulk, rests_on_few_rows
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import derive, spread
 from hgbt.runtime.views import Array
@@ -147,28 +148,30 @@ class ScorerStopping(EarlyStopping):
         return by_loss if scores[-1 - by_loss] == scores[-1 - by_score] else by_score
 
 
-class PairedStopping(EarlyStopping):
-    """For a loss that a few extreme rows make up, and whose best round is therefore chance.
+class BulkStopping(EarlyStopping):
+    """For a loss that a few extreme rows may make up, so that it stalls by their chance alone.
 
-    For up to `max_rounds`, it keeps any round that is not clearly worse than the best.
+    If they do when it stalls, the other rows decide from then on: the fit goes on while their loss
+    clearly falls.
     """
 
-    def __init__(self, *arguments: Any, test: PairedTest, max_rounds: int) -> None:
-        self._test, self._max_rounds = test, max_rounds
-        self._highest, self._n_rejected = -math.inf, 0
+    def __init__(self, *arguments: Any, held_out: Sequence[Tracked]) -> None:
+        self._held_out, self._n_idle, self._n_past_best = held_out, 0, 0
+        self.bulk: Bulk | None = None
         super().__init__(*arguments)
 
     def update(self) -> None:
         super().update()
-        scores = self.scores[-1]
-        if scores[-1] > self._highest:
-            self._highest = scores[-1]
-            self._test.remember()
-        is_kept = len(scores) <= self._max_rounds + 1 and not self._test.is_worse()
-        self._n_rejected = 0 if is_kept else self._n_rejected + 1
+        if not self.bulk:
+            if super().should_stop() and rests_on_few_rows(self._held_out):
+                self.bulk, self._n_past_best = Bulk(self._held_out), super().rounds_past_best()
+        elif self.bulk.has_gained():
+            self._n_idle = self._n_past_best = 0
+        else:
+            self._n_idle, self._n_past_best = self._n_idle + 1, self._n_past_best + 1
 
     def should_stop(self) -> bool:
-        return self._n_rejected >= self._patience and super().should_stop()
+        return self._n_idle >= self._patience if self.bulk else super().should_stop()
 
     def rounds_past_best(self) -> int:
-        return min(self._n_rejected, super().rounds_past_best())
+        return self._n_past_best if self.bulk else super().rounds_past_best()

@@ -112,7 +112,7 @@ class TargetStatistics:
             counts = self._count_others(grouping, is_seen)
             means = self._cross_means(grouping, self._derivatives, is_seen)
             added += [np.where(is_new, np.float32(0), each) for each in (*means, counts)]
-        table = _without(self._table, self._hidden)
+        table = self._table.without(self._hidden)
         return table.with_columns(columns | dict(enumerate(added, table.n_columns)))
 
     def _group(self, columns: tuple[int, ...]) -> Grouping:
@@ -159,7 +159,7 @@ class TargetStatistics:
             one.columns[0] for one in singles if not self._tells_something(one, self._derivatives)
         }
         # Stronger columns may drown these, so look again at what a short fit on those leaves.
-        table = _without(self._table, self._split_by_levels(doubtful))
+        table = self._table.without(self._split_by_levels(doubtful))
         pilot = Booster(Dataset(table, labels), None, recipe, None, team)
         for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
             pilot.add_round()
@@ -182,7 +182,7 @@ class TargetStatistics:
         self._hidden = self._split_by_levels(hidden)
         if doubted := self._hidden & recurring:
             probe = Booster(Dataset(self._table, labels), None, recipe, None, team)
-            self._hidden -= set(filter(probe.acts_jointly, doubted))
+            self._hidden -= {column for column in doubted if probe.acts_jointly(column)}
         return useful
 
     def _split_by_levels(self, columns: set[int]) -> set[int]:
@@ -226,10 +226,6 @@ class TargetStatistics:
         pairs.sort(key=lambda pair: -evidence[pair])
         best = pairs[: MAX_PAIR_MEANS // len(self._derivatives)]
         return [pair for pair in best if evidence[pair] > MIN_PAIR_EVIDENCE]
-
-
-def _without(table: Table, columns: set[int]) -> Table:
-    return table.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, table.n_rows)))
 
 
 def _derivatives_at(scores: Array, labels: Labels, loss: Loss, team: Team) -> Array:

@@ -20,6 +20,7 @@ from hgbt.runtime.views import Array
 LISTED_LEVELS = 20  # a column with no more lists its rare levels too
 MANY_VALUES = 64  # beyond which fractions and dates are no codes, however often they recur
 LEAST_RECURRENCE = 0.01  # of new rows, that must have a level seen once for those to be kept
+MANY_GRADES = 255
 SAMPLED_VALUES = 200  # that tell what a column's text is
 
 Counts = dict[Level, int]
@@ -45,6 +46,10 @@ class Survey:
     def sample(self) -> list[Level]:
         values = list(self.counts or ())
         return values[:: 1 + len(values) // SAMPLED_VALUES]
+
+    def has_marker(self) -> bool:
+        """Tell whether it has a cell that would turn a file's column of numbers into text."""
+        return any(text.MARKER.fullmatch(each) for each in self.counts or () if type(each) is str)
 
     def is_mostly_rare(self, min_count: int) -> bool:
         """Tell whether splits on levels would lose most rows. A filler such as "0" is left out."""
@@ -143,6 +148,11 @@ class Inference:
                     found[index] = schema.levels.get(index, Levels(list(counts), has_other=True))
         return found
 
+    def complete_columns(self, n_rows: int) -> list[int]:
+        """List the columns of levels in which none of the `n_rows` is missing."""
+        surveys = self._surveys.items()
+        return [index for index, one in surveys if sum((one.counts or {}).values()) == n_rows]
+
     def _survey(self, columns: Collection[int], categorical: Collection[int]) -> None:
         source, local = self.source, {}
         for index in sorted(columns):
@@ -167,9 +177,13 @@ class Inference:
         survey, settings = self._surveys[index], self._settings
         if survey.order is None:
             return False
-        if index in settings.monotone or (survey.order.is_meant and not is_declared):
+        if index in settings.monotone:
             return True
-        return survey.is_mostly_rare(settings.min_samples_category) and not survey.is_mostly_rare(2)
+        are_ids = survey.is_mostly_rare(2)  # of which an order would have to list them all
+        if survey.order.is_meant and not is_declared:
+            has_text = any(isinstance(level, str) for level in survey.order.values)
+            return not (are_ids and has_text and len(survey.order.values) > MANY_GRADES)
+        return survey.is_mostly_rare(settings.min_samples_category) and not are_ids
 
     def _read(self, index: int, is_categorical: bool) -> Kind | None:
         """Return the kind of number that a column's text should be read as, if any."""
@@ -182,7 +196,7 @@ class Inference:
         if not needs_numbers and len(survey.counts or ()) <= MANY_VALUES:
             return None
         sample = survey.sample()
-        if not needs_numbers and _are_whole(sample):
+        if not needs_numbers and _are_whole(sample) and not survey.has_marker():
             return None
         if kind := text.plain_kind(sample):
             return kind

@@ -19,6 +19,7 @@ from hgbt.runtime.views import Array
 
 MAX_LEVELS = 2**24  # float32 holds every code
 KEPT_UNUSED_LEVELS = 255  # the most that a model lists of a column that it never splits on
+WARNED_ROWS = 50  # from which it is no accident if most levels are new
 
 Warn = Callable[[str], None]
 
@@ -189,8 +190,21 @@ def to_codes(column: Column, levels: Levels, warn: Warn | None = None) -> Array:
         if are_text.isdisjoint(levels.are_text) and not is_alike:
             then, now = ("numbers", "strings") if True in are_text else ("strings", "numbers")
             raise ValueError(f"its categories were {then} in training, and are {now} here")
-    codes[codes < 0] = levels.unlisted_code
+    is_unknown = codes < 0
+    if warn and levels.values and not levels.has_other and len(positions) >= WARNED_ROWS:
+        _warn_if_mostly_new(is_unknown, positions, given, warn)
+    codes[is_unknown] = levels.unlisted_code
     return codes.take(positions)
+
+
+def _warn_if_mostly_new(is_unknown: Array, positions: Array, given: list, warn: Warn) -> None:
+    """Training saw no rare level in such a column, and so could not learn what a new one does."""
+    if is_unknown.any() and 2 * np.count_nonzero(rows := is_unknown[positions]) > len(rows):
+        warn(
+            f"has levels that training did not, such as {given[positions[rows.argmax()]]!r}, in "
+            "most rows, and they count as missing. If its levels are always new, drop the column, "
+            "or pass it to fit as groups"
+        )
 
 
 def _is_word(level: Any) -> bool:

@@ -1,7 +1,7 @@
 """Columns of numbers, read in place whatever their type, strides or sparsity."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -150,6 +150,10 @@ class Table(Struct):
         table.sources[list(columns)] = [_source(values) for values in arrays]
         table.owners = self.owners + arrays
         return table
+
+    def without(self, columns: Iterable[int]) -> "Table":
+        """Make some columns missing throughout."""
+        return self.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, self.n_rows)))
 
     def _spread(self, values: Array) -> Array:
         """Put each value where `rows` will look for it."""

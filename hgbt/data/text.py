@@ -15,6 +15,8 @@ PLAIN: dict[Kind, re.Pattern] = {
     "duration": re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?", re.ASCII),
 }
 WHOLE = re.compile(r"([+-]?\d{1,100})(\.0*)?", re.ASCII)
+QUOTED = re.compile(r"""b?(['"])(.*)\1""")  # also as bytes are printed
+MARKER = re.compile(r"[^\w\s]+|#[A-Z/0]+[!?]?")  # of a missing number: "?", "-" or "#DIV/0!"
 BLANKS = frozenset({"", "nan", "nat", "none", "null", "<na>"})  # as programs print missing values
 TRUTHS = {"false": 0, "true": 1}
 
@@ -22,10 +24,13 @@ TRUTHS = {"false": 0, "true": 1}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = rf"\d{{1,4}}[-/.](\d\d?|{_MONTH})[-/.]\d{{1,4}}|(\d\d? )?{_MONTH} (\d\d?,? )?\d{{4}}"
 _CLOCK = r"\d\d?:\d\d[\d:.]* ?([ap]m)?"
+_DAYS = r"(-?\d+ days?,? \+?)?"
 _SIGN = r"[-+\u2212(<>~]"
 _CURRENCY = r"[$\u00a2-\u00a5\u20a0-\u20bf]|[a-z]{1,3}\$|[a-z]{3}\s"
 AMBIGUOUS: dict[Kind, re.Pattern] = {
-    "time": re.compile(rf"({_DATE})(,?[ T]{_CLOCK}.{{0,7}})?|{_CLOCK}", re.I),
+    "time": re.compile(
+        rf"([a-z]{{3,9}},? )?({_DATE})(,?[ T]{_CLOCK}.{{0,7}})?|{_DAYS}{_CLOCK}", re.I
+    ),
     "number": re.compile(
         rf"{_SIGN}?({_CURRENCY})?\s?{_SIGN}?\d+([.,'\s]\d+)*\s?(\D{{1,4}}|\s\D{{1,12}})?", re.I
     ),
@@ -71,6 +76,8 @@ def standard_spelling(level: Level) -> Level:
     """Return what is equal for 1, "1.0" and "True", or for "Oslo" and " OSLO"."""
     if not isinstance(level, str):
         return level
+    if quoted := QUOTED.fullmatch(level):
+        level = quoted[2]
     text = " ".join(unicodedata.normalize("NFKC", level).split())
     if not text[:1].isalpha():
         if whole := WHOLE.fullmatch(text):

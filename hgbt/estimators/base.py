@@ -119,7 +119,8 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
         offset, offset_val : float or array-like of shape (n_samples,) or (n_samples, n_outputs)
             Added to the raw score: the logarithm of an exposure, or another model's score.
         groups : array-like of shape (n_samples,), default=None
-            Passed to the splitter given as `validation_fraction`.
+            Passed to the splitter given as `validation_fraction`. Statistics stay out of a row's
+            own group.
 
         Returns
         -------

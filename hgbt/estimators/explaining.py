@@ -88,7 +88,8 @@ class ExplainingMixin:
         table : dict of ndarrays of shape (n_nodes,)
             Ready for `pandas.DataFrame`. The keys are tree, round, output, node, depth, parent,
             left, right, feature, threshold, levels, missing_left, gain, weight and value. A row
-            goes left if its value is at most `threshold`, or is one of `levels`.
+            goes left if its value is at most `threshold`, or is one of `levels`, where `...`
+            stands for the rare and new ones.
         """
         return tabulate(*self._fitted_parts())
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hgbt.estimators.presets import PRESETS
+from hgbt.estimators.recipe import DEFAULT_SUBSAMPLE
 
 # A parameter, the one that decides whether it is used, and the test of that one's value.
 RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
@@ -30,6 +31,7 @@ def warn_of_idle_parameters(estimator: Any) -> None:
         if value is None or is_used(choice := getattr(estimator, decider)):
             continue
         unchosen = [getattr(type(estimator), name), *(each.get(name) for each in PRESETS.values())]
+        unchosen += [DEFAULT_SUBSAMPLE] * (name == "subsample")
         if not isinstance(value, str | float | int) or value not in unchosen:
             message = f"{name}={value!r} has no effect, since {decider}={choice!r}."
             warnings.warn(message, stacklevel=5)  # the caller of `fit`

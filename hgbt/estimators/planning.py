@@ -31,6 +31,7 @@ def make_plan(model: Any, whole: Part, n_events: Array, has_validation: bool) ->
         return Plan(folds=ask_splitter(model, whole)[-1:])
     if is_auto(model.early_stopping) and n_samples <= automatic.STOPPING_ROWS:
         may_overfit = model.max_iter * model.learning_rate > automatic.CHECKED_REACH
+        may_overfit &= model.min_samples_leaf > 1  # or the user wants every row fitted
         # A user's loss may hold data of its own for each row, which folds would not match.
         is_plain = whole.units is None and not (model.warm_start or callable(model.loss))
         if not (may_overfit and is_plain and fraction and n_rows >= automatic.CHECKED_ROWS):

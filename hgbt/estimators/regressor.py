@@ -62,7 +62,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         Added to each leaf's sum of hessians. "auto" is the mean weight.
     max_delta_step : float, "auto" or None, default="auto"
         Bounds a leaf before the learning rate. Under a log or logit link, "auto" lets a tree
-        move a score by at most 1; otherwise it sets no bound.
+        move a score by at most 1, and damps leaves if events are rare. Otherwise it sets no bound.
     monotonic_cst : list or dict, default=None
         1 (rising), -1 (falling) or 0 for each column, or for some by name or position.
     interaction_cst : list of lists, "pairwise" or "no_interactions", default=None
@@ -71,12 +71,12 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         The share of features drawn for each node.
     max_features_per_tree : float, default=1.0
         The share of features drawn for each tree.
-    sampling : {"goss", "mvs", "uniform"} or None, default=None
-        How each round's rows are drawn.
+    sampling : {"auto", "goss", "mvs", "uniform"} or None, default="auto"
+        How each round's rows are drawn. "auto" is "uniform" if `subsample` is set, and else None.
     top_rate, other_rate : float, default=0.2 and 0.1
         The shares of all rows that "goss" keeps for their large gradients, and draws at random.
-    subsample : float or "auto", default=0.5
-        The share of rows that "mvs" and "uniform" draw.
+    subsample : float, "auto" or None, default=None
+        The share of rows that "mvs" and "uniform" draw. Where one of them is named, None is 0.5.
     max_bins : int, default=255
         The most bins of a numeric feature, beside one for missing values. Up to 65,535.
     categorical_features : "from_dtype", list or None, default="from_dtype"
@@ -86,7 +86,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     max_categories_per_split : int, default=8
         The most levels that one split parts from the rest.
     min_samples_category : int, default=10
-        The fewest rows that a level needs in a node to be parted from the rest.
+        The fewest rows that a level needs in a node to be parted from the rest. A level with
+        fewer in all is rare.
     target_statistics : bool, default=False
         Add features that are looked up from the levels of categoricals, such as their mean target.
     bundle_features : bool, default=True
@@ -97,16 +98,16 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         The column of X that holds the offset, in place of the `offset` argument. It is no feature.
     early_stopping : bool or "auto", default="auto"
         Stop when the score stalls, and keep the best round. "auto" does so above 10,000 rows, or
-        if given `X_val` or a splitter.
+        if given `X_val` or a splitter. With fewer rows, it does for a weak signal or rare events.
     scoring : str, function or None, default="loss"
         What early stopping watches: the loss, a scorer or its name, or with None `score`.
     validation_fraction : float, int, "auto", splitter or None, default=0.1
-        The share or number of rows held out, or a splitter whose last split is used. None watches
-        the training rows.
+        The share or number of rows held out, or a splitter whose last split finds the rounds for a
+        fit on all rows. None watches the training rows.
     n_iter_no_change : int, default=10
         The rounds without gain after which to stop.
     tol : float, default=1e-7
-        The least gain that counts, relative to the baseline's score.
+        The least gain that counts, relative to the lesser of the gain so far and the loss left.
     warm_start : bool, default=False
         Add rounds to the fitted model, up to `max_iter`.
     n_jobs : int or None, default=None
@@ -134,7 +135,9 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     is_categorical_ : ndarray of bool or None
         Which columns are categorical, if any is.
     categories_ : dict
-        The levels of each categorical column, by its position.
+        The levels of each categorical column, by its position. Of many, the rare are left out.
+    unlisted_codes_ : dict
+        For each categorical column, the code that exports take for a level that is not listed.
     feature_bundles_ : list of ndarray
         The columns in each bundle.
 

@@ -13,10 +13,12 @@ from hgbt.estimators.automatic import MAX_ROUNDS, is_auto, rounds_for_all_rows
 from hgbt.estimators.scoring import Watched, start_stopping
 from hgbt.estimators.validation import Part, Split, is_in_time_order, is_splitter
 from hgbt.model.forest import Forest
+from hgbt.objectives.ranking import queries_of
 from hgbt.runtime.team import Team
 from hgbt.runtime.views import Array
 
 REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
+ENOUGH_QUERIES = 200
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ def search_rounds(
     if is_in_time_order(model, whole) and has_shifted(held_out[-1].tracked):
         # No fold trains on the newest rows, so none can tell how long they take to learn.
         n_rounds = max(n_rounds, reach)
+    if whole.labels.queries is not None:
+        n_judged = sum(len(queries_of(each.tracked.labels)) for each in held_out)
+        if cluster.position(n_judged)[1] < ENOUGH_QUERIES:  # whose best round is mostly chance
+            n_rounds = max(n_rounds, reach)
     n_rounds += n_earlier
     scores = stopping.scores
     return Search(

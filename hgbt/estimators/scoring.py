@@ -1,6 +1,5 @@
 """How a fit scores rows while the model grows, and which rule stops it."""
 
-import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -9,8 +8,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from hgbt.boosting.booster import Booster, Tracked
-from hgbt.boosting.evidence import PairedTest, rests_on_few_rows
-from hgbt.boosting.stopping import EarlyStopping, PairedStopping, ScorerStopping
+from hgbt.boosting.stopping import BulkStopping, EarlyStopping, ScorerStopping
 from hgbt.estimators.validation import Part
 from hgbt.model.forest import Forest
 from hgbt.model.link import RAW
@@ -18,7 +16,6 @@ from hgbt.runtime.draws import Purpose, derive, spread
 from hgbt.runtime.views import Array
 
 SCORED_TRAINING_ROWS = 10_000
-DOUBTED_REACH = 10.0  # rounds times the learning rate, for which a fit goes on without evidence
 
 Scorer = Callable[[], float]
 
@@ -41,23 +38,23 @@ def start_stopping(
 ) -> EarlyStopping:
     """Keep a mean score for each kind of rows that is given, and stop by the last kind.
 
-    With `may_doubt`, the fit goes on while the held-out rows cannot tell which round is best.
+    With `may_doubt`, the fit goes on where a few extreme rows hide what the others gain.
     """
     kinds = [sets for sets in (trained, held_out) if sets]
     watched = [each.tracked for each in kinds[-1]]
-    tol = model.tol
-    ceiling = fmean(-each.loss.floor(each.labels) for each in watched)
+    tol, is_ranked = model.tol, watched[0].labels.queries is not None
+    ceiling = fmean(-_floor(model, each) for each in kinds[-1])
     earlier = _earlier_scores(model, len(kinds), start)
     if model.scoring != "loss":
         scorers = [_mean([_bind_scorer(model, each) for each in sets]) for sets in kinds]
-        by_loss = EarlyStopping([_bind_loss(kinds[-1])], [[]], patience, tol, ceiling)
+        by_loss = EarlyStopping([_bind_loss(model, kinds[-1])], [[]], patience, tol, ceiling)
         return ScorerStopping(
             scorers, earlier, patience, tol, 0.0, by_loss=by_loss, is_held_out=bool(held_out)
         )
-    arguments = list(map(_bind_loss, kinds)), earlier, patience, tol, ceiling
-    if held_out and may_doubt and rests_on_few_rows(watched):
-        max_rounds = math.ceil(DOUBTED_REACH / model.learning_rate)
-        return PairedStopping(*arguments, test=PairedTest(watched), max_rounds=max_rounds)
+    arguments = [_bind_loss(model, sets) for sets in kinds], earlier, patience, tol, ceiling
+    # Without the rows of its rare events, a fit would only learn that they never happen.
+    if held_out and may_doubt and not watched[0].loss.bounds_steps and not is_ranked:
+        return BulkStopping(*arguments, held_out=watched)
     return EarlyStopping(*arguments)
 
 
@@ -73,9 +70,27 @@ def _mean(scorers: list[Scorer]) -> Scorer:
     return scorers[0] if len(scorers) == 1 else lambda: fmean([scorer() for scorer in scorers])
 
 
-def _bind_loss(sets: Sequence[Watched]) -> Scorer:
-    mean_loss = _mean([each.tracked.bind_mean_loss() for each in sets])
-    return lambda: -mean_loss()
+def _bind_loss(model: Any, sets: Sequence[Watched]) -> Scorer:
+    terms = [
+        (factor, one.bind_mean_loss()) for each in sets for factor, one in _targets(model, each)
+    ]
+    return lambda: -sum(factor * mean_loss() for factor, mean_loss in terms) / len(sets)
+
+
+def _floor(model: Any, watched: Watched) -> float:
+    return sum(factor * one.loss.floor(one.labels) for factor, one in _targets(model, watched))
+
+
+def _targets(model: Any, watched: Watched) -> list[tuple[float, Tracked]]:
+    """Weigh several targets so that each has the same loss at the baseline, whatever its unit."""
+    tracked = watched.tracked
+    n_targets = len(tracked.labels.y)
+    if n_targets == 1 or callable(model.loss):
+        return [(1.0, tracked)]
+    first = list(map(tracked.at_start().of_target, range(n_targets)))
+    losses = np.array([one.bind_mean_loss()() - one.loss.floor(one.labels) for one in first])
+    factors = np.divide(losses.mean() / n_targets, losses, np.zeros(n_targets), where=losses > 0)
+    return [(factor, tracked.of_target(target)) for target, factor in enumerate(factors.tolist())]
 
 
 def _bind_scorer(model: Any, watched: Watched) -> Scorer:

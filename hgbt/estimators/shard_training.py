@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hgbt.boosting.booster import Dataset
-from hgbt.boosting.stopping import EarlyStopping, PairedStopping
+from hgbt.boosting.stopping import EarlyStopping
 from hgbt.data.table import Table
 from hgbt.estimators.training import Given, Training
 from hgbt.estimators.validation import Part
@@ -76,7 +76,7 @@ class ShardTraining(Training):
     def save(self, n_rounds: int, n_scores: int) -> Checkpoint | None:
         """Leave out what an interrupted round has added."""
         stopping = self.stopping
-        if (stopping and callable(self.model.loss)) or isinstance(stopping, PairedStopping):
+        if stopping and (callable(self.model.loss) or getattr(stopping, "bulk", None)):
             return None  # these remember each row's earlier loss
         scores = [series[:n_scores] for series in stopping.scores] if stopping else []
         return Checkpoint(self.booster.forest().first_rounds(n_rounds), scores)

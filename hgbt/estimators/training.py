@@ -25,12 +25,12 @@ from hgbt.estimators.rounds import Search, search_rounds
 from hgbt.estimators.scoring import Watched, start_stopping
 from hgbt.estimators.validation import Part, Split, is_in_time_order
 from hgbt.metrics.queries import Queries
-from hgbt.model.recoding import recode
+from hgbt.model.recoding import recode, send_missing_with_other
 from hgbt.model.walk import used_columns
 from hgbt.objectives.base import Labels, Loss
 from hgbt.runtime.cluster import Cluster
 from hgbt.runtime.draws import Purpose, derive
-from hgbt.runtime.team import Team
+from hgbt.runtime.team import Team, lone_team
 
 THREAD_WORK = 2000  # rows times columns times outputs that keep a thread busy
 MAX_SCORES = 2**33  # rows times outputs
@@ -76,6 +76,7 @@ class Training:
         self._choose(**automatic.choose_parameters(model, *shape))
         self.validation: Part | None = None
         inference = self._encode_tables(source, given_validation)
+        self._complete_columns = inference.complete_columns(self.n_rows)
 
         loss, labels = self._choose_loss(), self.train.labels
         if automatic.is_auto(model.l2_regularization):
@@ -93,6 +94,7 @@ class Training:
             self.train, self.validation = map(self.train.take, plan.holdout)
             self.plan = replace(plan, holdout=None)  # its row numbers are large
         self.data = _dataset(self.table, self.train)
+        self._group_names = self._hide_group_names() if self.train.groups is not None else []
         self.statistics: TargetStatistics | None = None
         if model.target_statistics and self.start is None:
             self._learn_statistics(inference)
@@ -211,12 +213,28 @@ class Training:
         work = self.data.table.n_rows * self.data.table.n_columns * self.recipe.loss.n_outputs
         return Team.for_work(work // THREAD_WORK, self.model.n_jobs)
 
+    def _hide_group_names(self) -> list[int]:
+        """Hide the categoricals whose every level lies in one group: new groups have none."""
+        groups, table = self.train.number_units(), self.data.table
+        assert groups is not None
+        hidden = []
+        for column in np.flatnonzero(self.model._schema.is_unordered).tolist():
+            codes = table.to_numpy(np.array([column]), lone_team())[0]
+            has_level = ~np.isnan(codes)
+            pairs = np.unique(codes[has_level] * len(groups) + groups[has_level])
+            if groups.any() and len(pairs) == len(np.unique(codes[has_level])):
+                hidden.append(column)
+        self.data = replace(self.data, table=table.without(hidden))
+        return hidden
+
     def _learn_statistics(self, inference: Inference) -> None:
         model, recipe, train = self.model, self.recipe, self.train
         if self.cluster.size > 1:
             raise ValueError("target_statistics=True needs all rows in one process; set it False.")
         candidates = {}
         for column, levels in inference.statistic_levels(model._schema).items():
+            if column in self._group_names:
+                continue
             codes = to_codes(inference.opened[column], levels)
             own = model._schema.levels.get(column)
             unlisted = own.unlisted_code if own is not None and not own.is_ordered else None
@@ -298,8 +316,12 @@ class Training:
         scores = [*(self.stopping.scores if self.stopping else []), [], []]
         if self.search:
             scores = [self.search.train_scores, self.search.validation_scores]
+        forest, schema = self.booster.forest(), self.model._schema
+        if any(levels.has_other for levels in schema.levels.values()):
+            n_earlier = 0 if self._origin is None else len(self._origin.nodes.left)
+            forest = send_missing_with_other(forest, schema, self._complete_columns, n_earlier)
         return self.model._fitted_state() | {
-            "_forest": self.booster.forest(),
+            "_forest": forest,
             "train_score_": np.array(scores[0]),
             "validation_score_": np.array(scores[1]),
             "feature_bundles_": self.booster.bundles,
@@ -316,8 +338,7 @@ class Training:
         booster, held_out = self.booster, []
         if self.validation and booster.validation:
             held_out = [Watched(booster, self.validation, booster.validation)]
-        # The user's own rows, or a number of queries, are taken at their word.
-        may_doubt = not self._has_own_validation and self.train.labels.queries is None
+        may_doubt = not self._has_own_validation  # the user's own rows are taken at their word
         trained = [Watched(booster, self.train, booster.train)]
         patience = self.model.n_iter_no_change
         return start_stopping(self.model, trained, held_out, self._origin, patience, may_doubt)

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import PredefinedSplit
 
 from hgbt.data.columns import factorize
 from hgbt.data.sources import Source
+from hgbt.estimators.inputs import check_length
 from hgbt.metrics.queries import Queries
 from hgbt.objectives.base import Labels
 from hgbt.runtime.views import Array
@@ -56,7 +58,13 @@ def is_in_time_order(model: Any, whole: Part) -> bool:
 
 
 def ask_splitter(model: Any, whole: Part) -> list[Split]:
-    splits = list(model.validation_fraction.split(*whole.as_given(), whole.units))
+    splitter = model.validation_fraction
+    if isinstance(splitter, PredefinedSplit):  # it speaks of all rows, also those of weight zero
+        check_length(
+            splitter.test_fold, whole.source.n_rows, "the test_fold of validation_fraction"
+        )
+        splitter = PredefinedSplit(whole.select(splitter.test_fold))
+    splits = list(splitter.split(*whole.as_given(), whole.units))
     if not splits or not all(len(kept) and len(held) for kept, held in splits):
         raise ValueError("A split of validation_fraction has an empty side.")
     return [(np.unique(kept), np.unique(held)) for kept, held in splits]

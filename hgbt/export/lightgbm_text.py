@@ -1,6 +1,7 @@
 """LightGBM's text format: a header, then a block of `name=numbers` lines for each tree."""
 
 import json
+import warnings
 from typing import Any
 from urllib.parse import quote
 
@@ -70,13 +71,21 @@ def _pandas_categories(forest: Forest, schema: Schema) -> list[list]:
     It takes any value that is not listed for missing. Given no lists, it refuses category columns.
     """
     nodes = forest.nodes
-    owners = np.repeat(np.arange(len(nodes.left)), nodes.n_levels)  # of each listed code
     for column, levels in schema.levels.items():
         is_split = (nodes.left != LEAF) & (nodes.column == column)
-        is_other_left = np.isin(np.arange(len(is_split)), owners[forest.levels == len(levels)])
-        parts_other = levels.has_other and (is_other_left != nodes.missing_left)[is_split].any()
-        if parts_other or (is_split.any() and not levels.is_literal):
-            return []
+        is_apart = forest.lists_code(len(levels)) != nodes.missing_left
+        if levels.has_other and is_apart[is_split].any():
+            reason = "parts rare and new levels from missing values"
+        elif is_split.any() and not levels.is_literal:
+            reason = "has levels that are no plain strings or numbers"
+        else:
+            continue
+        warnings.warn(
+            f"Column {schema.names[column] if schema.names else column!r} {reason}, so LightGBM "
+            "cannot find its codes and will refuse a frame. Give it hgbt.export.encode(model, X).",
+            stacklevel=3,
+        )
+        return []
     return [schema.levels[column].values for column in sorted(schema.levels)]
 
 

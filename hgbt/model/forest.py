@@ -80,6 +80,11 @@ class Forest:
         """Where each node's codes begin in `levels`, and where the last node's end."""
         return np.append(0, np.cumsum(self.nodes.n_levels, dtype=np.int64))
 
+    def lists_code(self, code: int) -> Array:
+        """Tell for each node whether it sends a level code left."""
+        owners = np.repeat(np.arange(len(self.nodes.left)), self.nodes.n_levels)
+        return np.bincount(owners[self.levels == code], minlength=len(self.nodes.left)) > 0
+
     def first_rounds(self, n_rounds: int) -> "Forest":
         if n_rounds >= self.n_rounds:
             return self

@@ -1,4 +1,4 @@
-"""Rewrites trees for a schema that has gained levels, so that rows reach the same leaves."""
+"""Rewrites where trees send the levels that are not listed, or that were not."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hgbt.runtime.views import Array
 
 
 def recode(forest: Forest, then: Schema, now: Schema) -> Forest:
+    """Fit trees to a schema that has gained levels, so that rows reach the same leaves."""
     for column, old in then.levels.items():
         if (new := now.levels[column]) is not old:
             is_split = (forest.nodes.left != LEAF) & (forest.nodes.column == column)
@@ -33,8 +34,7 @@ def _list_new_levels(forest: Forest, is_split: Array, old: Levels, new: Levels) 
     """
     nodes, ends = forest.nodes, forest.level_starts[1:]
     if old.has_other:
-        splits = np.flatnonzero(is_split & (nodes.n_levels > 0))
-        splits = splits[forest.levels[ends[splits] - 1] == len(old)]
+        splits = np.flatnonzero(is_split & forest.lists_code(len(old)))
     else:
         splits = np.flatnonzero(is_split & (nodes.missing_left == 1))
     added = np.arange(old.n_codes, new.n_codes, dtype=np.int32)
@@ -42,3 +42,21 @@ def _list_new_levels(forest: Forest, is_split: Array, old: Levels, new: Levels) 
     n_levels = nodes.n_levels.copy()
     n_levels[splits] += len(added)
     return Forest(forest.baseline, forest.starts, nodes._replace(n_levels=n_levels), levels)
+
+
+def send_missing_with_other(
+    forest: Forest, schema: Schema, columns: list[int], first: int
+) -> Forest:
+    """From node `first` on, let the columns' missing values go as their unlisted levels do.
+
+    That suits columns in which training had none, and lets an export take one for the other.
+    """
+    nodes, missing_left = forest.nodes, forest.nodes.missing_left.copy()
+    for column in columns:
+        if column in schema.levels and schema.levels[column].has_other:
+            is_split = (nodes.left != LEAF) & (nodes.column == column)
+            is_split[:first] = False
+            missing_left[is_split] = forest.lists_code(len(schema.levels[column]))[is_split]
+    return Forest(
+        forest.baseline, forest.starts, nodes._replace(missing_left=missing_left), forest.levels
+    )

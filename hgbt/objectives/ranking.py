@@ -23,11 +23,6 @@ def queries_of(labels: Labels) -> Queries:
     return Queries(labels.queries)
 
 
-def _weigh_queries(labels: Labels) -> Array:
-    queries = queries_of(labels)
-    return np.ones(len(queries)) if labels.weights is None else queries.mean(labels.weights)
-
-
 class RankingLoss(Loss):
     """Early stopping watches one minus the NDCG, as the pairs that count change each round."""
 
@@ -39,19 +34,14 @@ class RankingLoss(Loss):
     def baseline(self, labels: Labels, team: Team) -> Array:
         return np.zeros(1)  # a constant changes no order
 
-    def bind_terms(self, labels: Labels, scores: Array, team: Team) -> Callable[[], Array]:
-        """Here there is a term for each query."""
-        queries = queries_of(labels)
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        queries, cluster = queries_of(labels), labels.cluster
         gains = find_gains(labels.y[0], self.gain, queries)
         ideal = DiscountedGain.ideal(queries, gains, None, team)
         ndcg = DiscountedGain(queries, queries.divide(gains, ideal), scores[0], None, team)
-        at_stake = _weigh_queries(labels) * (ideal > 0)
-        return lambda: at_stake * (1 - ndcg.compute())
-
-    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
-        terms = self.bind_terms(labels, scores, team)
-        total_weight = exact_sum(_weigh_queries(labels), labels.cluster)
-        return lambda: exact_sum(terms(), labels.cluster) / total_weight
+        weights = np.ones(len(queries)) if labels.weights is None else queries.mean(labels.weights)
+        total_weight, at_stake = exact_sum(weights, cluster), weights * (ideal > 0)
+        return lambda: exact_sum(at_stake * (1 - ndcg.compute()), cluster) / total_weight
 
 
 class PairLoss(RankingLoss):

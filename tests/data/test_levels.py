@@ -63,6 +63,7 @@ def test_a_short_list_keeps_its_rare_levels_and_a_new_one_follows_them():
         (["1", "2", "3"], [1, 2, 3]),
         (["0.5", "1.5", "2"], [0.5, 1.5, 2.0]),
         (["Oslo", "New York", "Köln"], ["OSLO", " new  york", "Ko\u0308ln"]),
+        (["Oslo", "Lima", "Pune"], [b"Oslo", '"Lima"', "'pune'"]),
         ([False, True, 2], ["FALSE", "True", "2"]),
         ([2**60, 2**60 + 1, 3], [str(2**60), str(2**60 + 1), "3"]),
         (pd.date_range("2020-01-01", periods=3), ["2020-01-01", "2020-01-02T00:00", "2020-01-03"]),
@@ -79,6 +80,12 @@ def test_a_spelling_that_fits_two_levels_is_named(n_rows):
     assert_allclose(model.predict(column(["ab", "AB"])), [0, 1], atol=0.01)
     with pytest.warns(UserWarning, match="Column 'x' holds 'Ab', which resembles 'AB' and 'ab'"):
         model.predict(column(["Ab"] * n_rows))
+
+
+def test_a_column_of_mostly_unknown_levels_is_named():
+    model = HistGBRegressor().fit(column(["New York", "Oslo"] * 50), [0, 1] * 50)
+    with pytest.warns(UserWarning, match="Column 'x' has levels that training did not.*New_York"):
+        model.predict(column(["New_York", "New_York", "Oslo"] * 20))
 
 
 def test_known_levels_are_never_respelled(monkeypatch):
@@ -175,6 +182,11 @@ def test_text_that_occurs_once_is_never_stored(settings, rng, tmp_path):
     if settings:  # its statistics still recognise the text
         found = hgbt.load(tmp_path / "model").predict(column(names[:500]))
         assert np.corrcoef(found, y[:500])[0, 1] > 0.5
+
+
+def test_an_order_does_not_make_a_model_store_ids(rng):
+    X = column(pd.Categorical([f"user{i}@example.org" for i in range(1000)], ordered=True))
+    assert b"example" not in pickle.dumps(HistGBRegressor().fit(X, rng.normal(size=1000)))
 
 
 def test_a_column_that_no_split_reads_adds_next_to_nothing(rng):

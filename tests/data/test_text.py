@@ -85,6 +85,8 @@ def test_a_stray_cell_that_first_comes_at_prediction_is_the_one_named():
         (MOMENTS.strftime("%d/%m/%Y"), "to_datetime"),
         (MOMENTS.strftime("%d.%m.%y %H:%M"), "to_datetime"),
         (MOMENTS.strftime("%b %d, %Y"), "to_datetime"),
+        (MOMENTS.strftime("%a, %d %b %Y %H:%M:%S GMT"), "to_datetime"),
+        ((MOMENTS - MOMENTS[0]).astype(str), "to_datetime"),
     ],
     ids=lambda value: value[0],
 )
@@ -107,6 +109,13 @@ def test_an_ambiguous_notation_is_named_with_its_fix(cells, fix):
 )
 def test_recurring_codes_and_other_text_stay_categories(cells):
     assert fit(FRAME(cells)).is_categorical_.all()
+
+
+def test_a_marker_among_many_whole_numbers_does_not_make_them_codes(rng):
+    numbers = np.append(np.nan, rng.integers(100, size=2999))
+    with pytest.warns(UserWarning, match="read as numbers"):
+        model = fit(FRAME(["?", *map("{:.0f}".format, numbers[1:])]), np.nan_to_num(numbers))
+    assert_same_forest(model, fit(FRAME(numbers), np.nan_to_num(numbers)))
 
 
 def test_amounts_are_numbers_beside_a_frequent_zero_or_when_they_recur(rng):

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 from sklearn.datasets import make_regression
 from sklearn.metrics import f1_score, log_loss, mean_tweedie_deviance, roc_auc_score
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit
 
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
@@ -126,3 +126,45 @@ def test_a_single_event_still_fits(rng):
     X, y = rng.normal(size=(500, 2)), np.arange(500) == 7
     assert np.isfinite(HistGBRegressor("poisson").fit(X, y).predict(X)).all()
     assert HistGBClassifier().fit(X, y).predict(-X).mean() < 0.01
+
+
+@SETTINGS
+def test_heavy_tailed_noise_is_not_learned(settings):
+    errors = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(15_000, 4))
+        mean = np.exp(0.5 * X[:, 0])
+        model = HistGBRegressor(**settings, random_state=seed)
+        errors.append(1 - model.fit(X, mean * rng.lognormal(-2, 2, len(X))).score(X, mean))
+    assert np.mean(errors) < 1  # a constant's
+
+
+@pytest.mark.parametrize("n_rows", [3000, 12_000])
+def test_a_noisy_target_in_large_units_does_not_stop_another(n_rows, rng):
+    X = rng.normal(size=(n_rows, 3))
+    Y = np.column_stack([1e4 * rng.normal(size=n_rows), 3 * X[:, 0] + rng.normal(size=n_rows)])
+    found = HistGBRegressor(random_state=0).fit(X, Y).predict(X)[:, 1]
+    assert np.mean((found - 3 * X[:, 0]) ** 2) < 0.3
+
+
+def test_a_column_that_only_names_the_groups_is_not_split_on(rng):
+    groups = np.arange(1500) // 50
+    X = np.column_stack([rng.normal(size=30)[groups], groups, groups % 3])
+    y = X[:, 0] + rng.normal(size=30)[groups] + 3 * X[:, 2]
+    model = HistGBRegressor(categorical_features=[1, 2], validation_fraction=GroupKFold(3))
+    assert (model.fit(X, y, groups=groups).split_counts_ > 0).tolist() == [True, False, True]
+
+
+def test_a_predefined_split_speaks_of_rows_of_weight_zero_too(rng):
+    X, folds, is_kept = rng.normal(size=(600, 2)), np.arange(600) // 400 - 1, rng.random(600) < 0.7
+    weighted = HistGBRegressor(validation_fraction=PredefinedSplit(folds)).fit(X, X[:, 0], is_kept)
+    dropped = HistGBRegressor(validation_fraction=PredefinedSplit(folds[is_kept]))
+    dropped.fit(X[is_kept], X[is_kept, 0])
+    np.testing.assert_allclose(weighted.validation_score_, dropped.validation_score_)
+
+
+def test_a_few_queries_do_not_cut_the_rankers_search_short(rng):
+    X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400)
+    model = hgbt.HistGBRanker(max_iter="auto", random_state=0).fit(X, y, qid=np.arange(400) // 20)
+    assert model.n_iter_ >= 30

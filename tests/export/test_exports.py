@@ -23,6 +23,7 @@ from hgbt.model.link import RAW
 from hgbt.model.prediction import predict_rows
 from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*will refuse a frame")
 X = np.random.default_rng(0).normal(size=(300, 3))
 Y = X[:, 0] + X[:, 1] ** 2
 EXPORTED = [kind for kind in KINDS if kind != "accurate"]
@@ -191,10 +192,19 @@ BANDS = np.arange(300) % 4
 def test_lightgbm_refuses_a_frame_whose_codes_it_would_not_find(levels):
     frame = pd.DataFrame({"band": pd.Categorical(levels)})
     model = HistGBRegressor(max_iter=5).fit(frame, BANDS)
+    with pytest.warns(UserWarning, match=r"Column 'band' .* hgbt\.export\.encode"):
+        exported = booster(model)
     with pytest.raises(ValueError, match="categorical_feature"):
-        booster(model).predict(frame)
+        exported.predict(frame)
     for exported in by_lightgbm, by_onnx:
         assert_close(exported(model, encode(model, frame)), model.predict(frame))
+
+
+def test_lightgbm_takes_a_frame_with_rare_levels_if_training_had_none_missing():
+    names = [f"level {i if i % 3 else i % 7}" for i in range(600)]
+    model = HistGBRegressor(max_iter=5).fit(pd.DataFrame({"x": names}), np.arange(600) % 3)
+    frame = pd.DataFrame({"x": pd.Categorical([*names, "new", None])})
+    assert_array_equal(booster(model).predict(frame), model.predict(frame))
 
 
 def test_lightgbm_finds_the_codes_of_ordered_levels():

@@ -17,6 +17,7 @@ SETTINGS = {"defaults": {}, "accurate": hgbt.preset("accurate")}
 
 
 @pytest.mark.filterwarnings("ignore:Column 'c' is read as numbers")
+@pytest.mark.filterwarnings("ignore:.*has levels that training did not")
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("seed", range(N_TABLES or 20))
 def test_no_rival_is_better_beyond_noise(seed, settings):
