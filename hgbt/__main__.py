@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.model_selection import TimeSeriesSplit
 
 import hgbt
 from hgbt.model.replay import MAX_LEAVES
@@ -31,6 +32,10 @@ def compile_kernels() -> None:
     for loss in ("lambdarank", "pairwise"):
         qid = np.arange(n_rows) // 20
         hgbt.HistGBRanker(loss, **shared).fit(X, X[:, 1], qid=qid).score(X, X[:, 1], qid=qid)
+    for n_levels in (70, 300):  # whose bins take one byte, and two
+        ids = np.column_stack([X[:, 0], np.arange(n_rows) % n_levels])
+        coded = hgbt.HistGBRegressor(**shared, categorical_features=[1], min_samples_category=1)
+        coded.set_params(target_statistics=True, validation_fraction=TimeSeriesSplit()).fit(ids, y)
     for rows in (X[:1], X, csr_array(X), csr_array(X, dtype=np.float32)):
         fitted[0].predict(rows)
     fitted[0].shap_values(X)

@@ -78,7 +78,7 @@ def main():
     parser.add_argument("other", type=Path, help="a folder with another version's hgbt in it")
     parser.add_argument("words", nargs="*", help="parts of cases' names; by default, all")
     parser.add_argument("--seconds", type=float, default=2, help="to spend on each quick case")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     context, ratios = multiprocessing.get_context("spawn"), []
     pools = [
         ProcessPoolExecutor(1, context, use_checkout, [path])

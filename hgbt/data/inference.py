@@ -11,7 +11,7 @@ import numpy as np
 from hgbt.data import text
 from hgbt.data.bin_mapper import FEW_LEVELS, MAX_BINS
 from hgbt.data.columns import Column, Kind, Level, Order, merge_orders
-from hgbt.data.levels import Levels, digest
+from hgbt.data.levels import UNKNOWN, Levels, digest
 from hgbt.data.schema import MAX_LEVELS, Schema, Warn, refuse_mixture
 from hgbt.data.sources import Source, find_column, naming
 from hgbt.runtime.cluster import ALONE, Cluster
@@ -20,7 +20,7 @@ from hgbt.runtime.views import Array
 LISTED_LEVELS = 20  # a column with no more lists its rare levels too
 MANY_VALUES = 64  # beyond which fractions and dates are no codes, however often they recur
 LEAST_RECURRENCE = 0.01  # of new rows, that must have a level seen once for those to be kept
-MANY_GRADES = 255
+MANY_GRADES = 255  # beyond which ordered text that does not recur is taken for ids
 SAMPLED_VALUES = 200  # that tell what a column's text is
 
 Counts = dict[Level, int]
@@ -114,9 +114,11 @@ class Inference:
         for index, known in schema.levels.items():
             survey = self._surveys[index]
             counts = survey.counts or {}
-            codes = known.find_codes(list(counts)).tolist()
+            codes = known.find_codes(list(counts))
             new = {
-                level: counts[level] for level, code in zip(counts, codes, strict=True) if code < 0
+                level: counts[level]
+                for level, code in zip(counts, codes, strict=True)
+                if code == UNKNOWN
             }
             if not new or len(known) >= MAX_BINS - 1:
                 continue

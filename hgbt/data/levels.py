@@ -13,8 +13,8 @@ import numpy as np
 
 from hgbt.data.columns import Level
 from hgbt.data.text import standard_spelling
-from hgbt.runtime.views import Array
 
+UNKNOWN = -1
 WHOLE_INTERVAL = re.compile(r"([(\[])(-?\d+)(\.0)?, (-?\d+)(?:\.0)?([)\]])")  # as pandas writes one
 
 
@@ -74,10 +74,12 @@ class Levels:
             return [hidden]
         return self._spellings.get(standard_spelling(value), ()) if self.values else ()
 
-    def find_codes(self, given: Sequence, warn: Callable[[str], None] | None = None) -> Array:
-        """Return the codes of some distinct values, with -1 for those that match no level."""
-        codes = np.fromiter(map(self.codes.get, given, repeat(-1)), np.float32, len(given))
-        for place in np.flatnonzero(codes < 0).tolist() if self.values else ():
+    def find_codes(self, given: Sequence, warn: Callable[[str], None] | None = None) -> list[float]:
+        """Return the codes of some distinct values, or `UNKNOWN` for those that match no level."""
+        codes = list(map(self.codes.get, given, repeat(UNKNOWN)))
+        if not self.values or UNKNOWN not in codes:
+            return codes
+        for place in [place for place, code in enumerate(codes) if code == UNKNOWN]:
             if not (alike := self.lookalikes(given[place])):
                 continue
             if len(alike) == 1 and self.matches_spellings:

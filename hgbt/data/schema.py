@@ -10,7 +10,7 @@ import numpy as np
 
 from hgbt.data import text
 from hgbt.data.columns import NUMBER_TYPES, Column, Kind, is_missing, is_null, kind_of, to_level
-from hgbt.data.levels import Levels
+from hgbt.data.levels import UNKNOWN, Levels
 from hgbt.data.sources import Source, naming
 from hgbt.data.statistics import Statistic, look_up
 from hgbt.data.table import Table
@@ -34,7 +34,7 @@ class Schema:
     statistics: tuple[Statistic, ...] = ()  # statistic i is the table's column n_columns + i
     statistic_levels: dict[int, Levels] = field(default_factory=dict)  # whose codes make the keys
     parsed: tuple[int, ...] = ()  # the columns of numbers or times that training had as text
-    printed_names: list[str] | None = None  # of a frame whose names are not all strings
+    printed_names: list[str | int] | None = None  # of a frame whose names are not all strings
 
     @property
     def origins(self) -> list[tuple[int, ...]]:
@@ -103,7 +103,7 @@ class Schema:
 
     def _encode_cells(self, source: Source) -> Array | None:
         """Take a short cut through Python's values, or give up where one needs a check."""
-        are_numbers = not self.levels and not self.statistics
+        are_numbers = not (self.levels or self.statistics or self.parsed)
         cells = source.cells(are_numbers)
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind in "biuf" and are_numbers:
@@ -128,6 +128,9 @@ class Schema:
             encoded[index] = None
         for index, levels in self.levels.items():
             encoded[index] = _code_of(row[index], levels)
+        for index in self.parsed:
+            if type(row[index]) is str and (number := text.parse(row[index], "number")) is not None:
+                encoded[index] = number
         for index, levels in self.statistic_levels.items():
             encoded.append(_code_of(row[index], levels))
         if not NUMBER_TYPES.issuperset(map(type, encoded)):
@@ -154,13 +157,11 @@ class Schema:
         """Read a column with text in it as the numbers or times of training."""
         wanted = self.times.get(index, "number")
         positions, given = column.to_levels()
-        numbers = [text.parse(each, wanted) if isinstance(each, str) else each for each in given]
-        is_used = np.bincount(positions + np.intp(1), minlength=len(given) + 1)[1:].tolist()
-        strays = [
-            each
-            for each, number, used in zip(given, numbers, is_used, strict=True)
-            if used and number is None and each is not None
-        ]
+        numbers, strays = text.parse_all(given, wanted), []
+        if None in numbers:
+            is_used = np.bincount(positions + np.intp(1), minlength=len(given) + 1)[1:].tolist()
+            rows = zip(given, numbers, is_used, strict=True)
+            strays = [each for each, number, used in rows if used and number is None and each]
         if index in self.parsed:
             if strays:
                 warn(
@@ -181,27 +182,33 @@ class Schema:
 
 
 def to_codes(column: Column, levels: Levels, warn: Warn | None = None) -> Array:
-    """Return each row's code, as float32."""
+    """Return each row's code, as float32. With `warn`, also check that the values make sense."""
     positions, given = column.to_levels()
-    codes = levels.find_codes([*given, None], warn)
-    if levels.values and not (codes >= 0).any() and not column.is_empty():
-        are_text = {isinstance(level, str) for level in given if level is not None}
-        is_alike = {_is_word(level) for level in [*given, *levels.values]} == {False}
-        if are_text.isdisjoint(levels.are_text) and not is_alike:
-            then, now = ("numbers", "strings") if True in are_text else ("strings", "numbers")
-            raise ValueError(f"its categories were {then} in training, and are {now} here")
-    is_unknown = codes < 0
-    if warn and levels.values and not levels.has_other and len(positions) >= WARNED_ROWS:
-        _warn_if_mostly_new(is_unknown, positions, given, warn)
-    codes[is_unknown] = levels.unlisted_code
+    found = levels.find_codes([*given, None], warn)
+    codes = np.array(found, np.float32)
+    if UNKNOWN in found:
+        is_unknown = codes == UNKNOWN
+        if warn and levels.values:
+            if not (codes >= 0).any() and not column.is_empty():
+                _refuse_other_kind(given, levels)
+            if not levels.has_other and len(positions) >= WARNED_ROWS:
+                _warn_if_mostly_new(is_unknown[positions], positions, given, warn)
+        codes[is_unknown] = levels.unlisted_code
     return codes.take(positions)
 
 
-def _warn_if_mostly_new(is_unknown: Array, positions: Array, given: list, warn: Warn) -> None:
+def _refuse_other_kind(given: list, levels: Levels) -> None:
+    are_text = {isinstance(level, str) for level in given if level is not None}
+    if are_text.isdisjoint(levels.are_text) and any(map(_is_word, [*given, *levels.values])):
+        then, now = ("numbers", "strings") if True in are_text else ("strings", "numbers")
+        raise ValueError(f"its categories were {then} in training, and are {now} here")
+
+
+def _warn_if_mostly_new(is_new: Array, positions: Array, given: list, warn: Warn) -> None:
     """Training saw no rare level in such a column, and so could not learn what a new one does."""
-    if is_unknown.any() and 2 * np.count_nonzero(rows := is_unknown[positions]) > len(rows):
+    if 2 * np.count_nonzero(is_new) > len(is_new):
         warn(
-            f"has levels that training did not, such as {given[positions[rows.argmax()]]!r}, in "
+            f"has levels that training did not, such as {given[positions[is_new.argmax()]]!r}, in "
             "most rows, and they count as missing. If its levels are always new, drop the column, "
             "or pass it to fit as groups"
         )

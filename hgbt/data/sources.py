@@ -52,9 +52,11 @@ class Source:
         return names if names is not None and all(isinstance(name, str) for name in names) else None
 
     @property
-    def printed_names(self) -> list[str] | None:
-        """The names of a frame that has no `string_names`."""
-        return None if self.names is None or self.string_names else list(map(str, self.names))
+    def printed_names(self) -> list[str | int] | None:
+        """The names of a frame that has no `string_names`, as text unless they are ints."""
+        if self.names is None or self.string_names:
+            return None
+        return [name if type(name) is int else str(name) for name in self.names]
 
     def cells(self, are_numbers: bool) -> Array | list:
         """Return a few rows, as an array or as sequences of Python values."""

@@ -10,7 +10,7 @@ from hgbt.data.columns import Kind, Level, to_number
 
 _DIGITS = r"[+-]?(\d+\.?\d*|\.\d+)"
 PLAIN: dict[Kind, re.Pattern] = {
-    "number": re.compile(rf"{_DIGITS}(e[+-]?\d{{1,3}})?|[+-]?inf(inity)?", re.ASCII | re.I),
+    "number": re.compile(rf"{_DIGITS}(e[+-]?\d+)?|[+-]?(inf|infinity|nan)", re.ASCII | re.I),
     "time": re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:.*)?)?", re.ASCII),
     "duration": re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?", re.ASCII),
 }
@@ -51,6 +51,14 @@ def parse(text: str, kind: Kind) -> float | None:
     return float("nan") if is_blank(text) else None
 
 
+def parse_all(values: list, kind: Kind) -> list:
+    """Parse the strings among some values. Python's own parser is far quicker, where it agrees."""
+    with suppress(TypeError, ValueError):
+        if kind == "number" and (joined := "".join(values)).isascii() and "_" not in joined:
+            return list(map(float, values))
+    return [parse(each, kind) if isinstance(each, str) else each for each in values]
+
+
 def is_blank(text: str) -> bool:
     return text.strip().lower() in BLANKS
 
@@ -76,9 +84,11 @@ def standard_spelling(level: Level) -> Level:
     """Return what is equal for 1, "1.0" and "True", or for "Oslo" and " OSLO"."""
     if not isinstance(level, str):
         return level
-    if quoted := QUOTED.fullmatch(level):
+    if level.isdecimal() and len(level) <= 100:
+        return int(level)
+    if level.endswith(("'", '"')) and (quoted := QUOTED.fullmatch(level)):
         level = quoted[2]
-    text = " ".join(unicodedata.normalize("NFKC", level).split())
+    text = " ".join((level if level.isascii() else unicodedata.normalize("NFKC", level)).split())
     if not text[:1].isalpha():
         if whole := WHOLE.fullmatch(text):
             return int(whole[1])  # exact, unlike a float

@@ -16,7 +16,6 @@ MAX_FOLDS = 5
 STOPPING_ROWS = 10_000  # beyond which rows can be spared for early stopping
 CHECKED_ROWS = 200  # from which a smaller fit is checked on folds, if its signal is weak
 CHECKED_REACH = 3.0  # rounds times the learning rate, up to which a fit needs no such check
-WEAK_SHARE = 0.25  # of the gradients; where a first tree explains less, a hundred overfit
 DOMINANT_SHARE = 0.99  # where it explains more, a node that lacks its features splits on noise
 FOLD_SHARE = 0.2
 RARE_SHARE = 0.05  # events for each row
@@ -63,6 +62,14 @@ def l2_shares(n_events: Array, n_rows: int) -> Array:
     """
     shares = PRIOR_EVENTS / np.maximum(n_events, PRIOR_EVENTS / MAX_L2_SHARE)
     return shares * (n_events < RARE_SHARE * n_rows)
+
+
+def weak_share(n_rows: int) -> float:
+    """Return the share of the gradients that a first round must explain.
+
+    With less, the noise that a hundred rounds learn can outweigh the signal. More rows bear more.
+    """
+    return min(0.25, 12 / math.sqrt(n_rows))
 
 
 def has_few_events(n_events: Array, n_rows: int, held_out: float) -> bool:

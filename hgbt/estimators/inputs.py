@@ -17,6 +17,10 @@ MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared 
 
 def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
     """Hold X to the columns of training, with scikit-learn's errors and warnings."""
+    if source.n_columns == schema.n_columns and source.names == (
+        schema.names or schema.printed_names
+    ):
+        return
     names = source.string_names
     if names == schema.names and source.n_columns == schema.n_columns:
         if schema.printed_names and (printed := source.printed_names):
@@ -30,7 +34,7 @@ def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
         raise ValueError(f"{error}{_list_changes(names, schema.names)}") from None
 
 
-def _check_printed_names(now: list[str], then: list[str]) -> None:
+def _check_printed_names(now: list, then: list) -> None:
     """Such names may shift, as the dates of a moving window do, but never change their order."""
     if now == then:
         return
@@ -41,7 +45,7 @@ def _check_printed_names(now: list[str], then: list[str]) -> None:
     warnings.warn(message, stacklevel=2)
 
 
-def _list_changes(now: list[str], then: list[str]) -> str:
+def _list_changes(now: list, then: list) -> str:
     pairs = [pair for pair in zip(now, then, strict=True) if pair[0] != pair[1]]
     return "".join(f"- {new!r} stands where {old!r} was\n" for new, old in pairs[:10])
 

@@ -67,13 +67,13 @@ def _plan_open_ended(model: Any, whole: Part, n_events: Array, has_validation: b
     return Plan(folds=_draw(model, whole, fraction, n_folds, model._seed))
 
 
-def draw_folds(model: Any, whole: Part) -> list[Split]:
+def draw_folds(model: Any, whole: Part, n_folds: int = automatic.MAX_FOLDS) -> list[Split]:
     """Hold out enough rows to judge a weak signal, or rare events.
 
     Without a `random_state` they are always the same, as a small fit otherwise is.
     """
     seed = 0 if model.random_state is None else model._seed
-    return _draw(model, whole, automatic.FOLD_SHARE, automatic.MAX_FOLDS, seed)
+    return _draw(model, whole, automatic.FOLD_SHARE, n_folds, seed)
 
 
 def _draw(model: Any, whole: Part, size: float, n_folds: int, seed: int) -> list[Split]:

@@ -16,6 +16,7 @@ from hgbt.runtime.draws import Purpose, derive, spread
 from hgbt.runtime.views import Array
 
 SCORED_TRAINING_ROWS = 10_000
+LEAST_LOG_LOSS = 0.01  # that counts as left, or separable classes would gain for ever
 
 Scorer = Callable[[], float]
 
@@ -44,6 +45,8 @@ def start_stopping(
     watched = [each.tracked for each in kinds[-1]]
     tol, is_ranked = model.tol, watched[0].labels.queries is not None
     ceiling = fmean(-_floor(model, each) for each in kinds[-1])
+    if model._link.name in ("logit", "softmax"):
+        ceiling += LEAST_LOG_LOSS
     earlier = _earlier_scores(model, len(kinds), start)
     if model.scoring != "loss":
         scorers = [_mean([_bind_scorer(model, each) for each in sets]) for sets in kinds]

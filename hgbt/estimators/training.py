@@ -267,6 +267,12 @@ class Training:
             self._choose(max_features=1.0)
             self.recipe = recipe
 
+    def _check_signal(self, team: Team) -> None:
+        if explained_share(self.booster) < automatic.weak_share(self.n_rows):
+            n_folds = automatic.count_folds(self.n_rows, automatic.FOLD_SHARE)
+            folds = draw_folds(self.model, self.train, n_folds)
+            self._search_rounds(folds, self.booster.mapper, team)
+
     def _search_rounds(self, folds: list[Split], mapper: BinMapper, team: Team) -> None:
         table_from = self.statistics.table if self.statistics else lambda _: self.data.table
         self.search = search_rounds(
@@ -297,8 +303,8 @@ class Training:
                 if stopping:
                     stopping.update()
                     return stopping.should_stop()
-                if is_unchecked and explained_share(booster) < automatic.WEAK_SHARE:
-                    self._search_rounds(draw_folds(self.model, self.train), booster.mapper, team)
+                if is_unchecked:
+                    self._check_signal(team)
                 is_unchecked = False
                 return self.search is not None and booster.n_rounds >= self.search.n_rounds
 

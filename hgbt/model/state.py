@@ -125,8 +125,8 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
 def _rebuild_schema(stored: Record) -> Schema:
     return Schema(
         n_columns=stored.get("count", int),
-        names=_rebuild_names(stored, "names"),
-        printed_names=_rebuild_names(stored, "printed_names"),
+        names=_rebuild_names(stored, "names", str),
+        printed_names=_rebuild_names(stored, "printed_names", str, int),
         levels=_rebuild_levels(stored.records("categorical")),
         parsed=tuple(stored.items("parsed", int)),
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
@@ -136,8 +136,8 @@ def _rebuild_schema(stored: Record) -> Schema:
     )
 
 
-def _rebuild_names(stored: Record, name: str) -> list[str] | None:
-    return None if stored.fields.get(name) is None else stored.items(name, str)
+def _rebuild_names(stored: Record, name: str, *types: type) -> list | None:
+    return None if stored.fields.get(name) is None else stored.items(name, *types)
 
 
 def _describe_levels(columns: dict[int, Levels]) -> list[dict[str, Any]]:

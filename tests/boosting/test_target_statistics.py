@@ -217,6 +217,9 @@ def test_codes_that_are_read_as_numbers_still_get_statistics(rng):
     model = HistGBRegressor(**SMALL).fit(frame[:7000], target[:7000])
     assert model.is_categorical_ is None and model.score(frame[7000:], target[7000:]) > 0.7
     np.testing.assert_array_equal(model.predict(frame[:3]), model.predict(frame)[:3])
+    for code in codes[0], 9999:
+        as_number, as_text = (pd.DataFrame({"code": [each]}) for each in (code, str(code)))
+        assert model.predict(as_number) == model.predict(as_text)
 
 
 def test_units_do_not_matter_and_zero_weight_is_absent():

@@ -168,3 +168,9 @@ def test_a_few_queries_do_not_cut_the_rankers_search_short(rng):
     X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400)
     model = hgbt.HistGBRanker(max_iter="auto", random_state=0).fit(X, y, qid=np.arange(400) // 20)
     assert model.n_iter_ >= 30
+
+
+def test_separable_classes_do_not_gain_for_ever(rng):
+    X = rng.integers(4, size=(2000, 2))
+    model = HistGBClassifier(**ACCURATE, random_state=0).fit(X, X[:, 0] > 1)
+    assert model.n_iter_ < 1500 and model.score(X, X[:, 0] > 1) == 1

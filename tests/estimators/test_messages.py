@@ -75,7 +75,7 @@ def test_swapped_columns_are_refused_whatever_their_names(names, tmp_path):
 
 def test_names_that_have_moved_on_go_by_position_with_a_warning():
     model = HistGBRegressor(max_iter=2).fit(pd.DataFrame(X, columns=[2020, 2021, 2022]), Y)
-    with pytest.warns(UserWarning, match="'2021' stands where '2020' was"):
+    with pytest.warns(UserWarning, match="2021 stands where 2020 was"):
         found = model.predict(pd.DataFrame(X, columns=[2021, 2022, 2023]))
     np.testing.assert_array_equal(found, model.predict(X))
 
