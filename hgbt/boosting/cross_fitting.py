@@ -23,7 +23,7 @@ N_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Classes:
+class Strata:
     """Rows, numbered from 0 by what they have in common."""
 
     of_row: Array
@@ -32,15 +32,15 @@ class Classes:
         return np.bincount(self.of_row, terms)[self.of_row]
 
     def running_totals(self, terms: Array) -> Array:
-        """Give each row the sum over its class, up to and including itself."""
+        """Give each row the sum over its stratum, up to and including itself."""
         sums, totals = np.empty(len(terms)), np.zeros(self.of_row.max() + 1)
         _accumulate(self.of_row.astype(np.int64), terms.astype(np.float64), totals, sums)
         return sums
 
-    def within(self, others: Array) -> "Classes":
+    def within(self, others: Array) -> "Strata":
         cells = self.of_row.astype(np.int64) * (others.max() + 1) + others
         is_compact = cells.max() < 8 * len(cells)
-        return Classes(cells if is_compact else np.unique(cells, return_inverse=True)[1])
+        return Strata(cells if is_compact else np.unique(cells, return_inverse=True)[1])
 
 
 @dataclass(frozen=True)
@@ -60,24 +60,24 @@ class CrossFitting:
     def _folds(self) -> Array:
         return (N_FOLDS * self.draw(self.seed)).astype(np.int64)
 
-    def count_others(self, classes: Classes, is_seen: Array) -> Array:
-        """Count the rows of each row's class that are in other units. No folds are needed."""
-        return self._sum_outside(classes, self.units, is_seen[None].astype(np.float64))[0]
+    def count_others(self, strata: Strata, is_seen: Array) -> Array:
+        """Count the rows of each row's stratum that are in other units. No folds are needed."""
+        return self._sum_outside(strata, self.units, is_seen[None].astype(np.float64))[0]
 
-    def sum_others(self, classes: Classes, series: Array, is_seen: Array) -> Array:
-        """Sum each series over the rows of its class that a row may see.
+    def sum_others(self, strata: Strata, series: Array, is_seen: Array) -> Array:
+        """Sum each series over the rows of its stratum that a row may see.
 
         A sum over all rows but one would give that one's target away, hence the folds.
         """
         folds = np.where(is_seen, self._folds, N_FOLDS)
         return self._sum_outside(
-            classes, self.units if self.is_in_time_order else folds, series * is_seen
+            strata, self.units if self.is_in_time_order else folds, series * is_seen
         )
 
-    def _sum_outside(self, classes: Classes, blocks: Array | None, series: Array) -> Array:
-        add = Classes.running_totals if self.is_in_time_order else Classes.totals
-        own = None if blocks is None else classes.within(blocks)
-        return np.array([add(classes, each) - (add(own, each) if own else each) for each in series])
+    def _sum_outside(self, strata: Strata, blocks: Array | None, series: Array) -> Array:
+        add = Strata.running_totals if self.is_in_time_order else Strata.totals
+        own = None if blocks is None else strata.within(blocks)
+        return np.array([add(strata, each) - (add(own, each) if own else each) for each in series])
 
 
 @kernel
@@ -87,7 +87,7 @@ def _draw(seed: int, units: Array, draws: Array) -> None:
 
 
 @kernel
-def _accumulate(classes: Array, terms: Array, totals: Array, sums: Array) -> None:
+def _accumulate(strata: Array, terms: Array, totals: Array, sums: Array) -> None:
     for row in range(len(terms)):
-        totals[classes[row]] += terms[row]
-        sums[row] = totals[classes[row]]
+        totals[strata[row]] += terms[row]
+        sums[row] = totals[strata[row]]

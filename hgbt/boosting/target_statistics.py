@@ -15,7 +15,7 @@ from itertools import combinations
 import numpy as np
 
 from hgbt.boosting.booster import Booster, Dataset, Recipe
-from hgbt.boosting.cross_fitting import Classes, CrossFitting
+from hgbt.boosting.cross_fitting import CrossFitting, Strata
 from hgbt.data.levels import Levels
 from hgbt.data.statistics import NEW, Statistic, to_keys
 from hgbt.data.table import Table
@@ -45,12 +45,12 @@ class Grouping:
 
     columns: tuple[int, ...]
     keys: Array
-    classes: Classes  # per row: its key's place
+    strata: Strata  # per row: its key's place
 
     @property
     def is_new(self) -> Array:
         """Which rows have a level that is not listed."""
-        return self.keys[self.classes.of_row] == NEW
+        return self.keys[self.strata.of_row] == NEW
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class TargetStatistics:
         codes = {column: self._candidates[column].codes for column in columns}
         levels = {column: self._candidates[column].levels for column in columns}
         keys, places = np.unique(to_keys(columns, codes, levels), return_inverse=True)
-        return Grouping(columns, keys, Classes(places.astype(np.int32)))
+        return Grouping(columns, keys, Strata(places.astype(np.int32)))
 
     def _count_levels(self, grouping: Grouping) -> int:
         return int(np.count_nonzero(grouping.keys != NEW) + grouping.is_new.sum())
@@ -133,17 +133,17 @@ class TargetStatistics:
         return (draws * (1 - share) < NEW_SHARE - share) & ~is_missing
 
     def _count_others(self, grouping: Grouping, is_seen: Array) -> Array:
-        counts = self._fitting.count_others(grouping.classes, is_seen & ~grouping.is_new)
+        counts = self._fitting.count_others(grouping.strata, is_seen & ~grouping.is_new)
         return counts.astype(np.float32)
 
     def _cross_means(self, grouping: Grouping, outputs: Array, is_seen: Array) -> list[Array]:
         """For each output, give each row its level's mean over the rows that it may see."""
         series = outputs.reshape(-1, outputs.shape[2])
-        sums = self._fitting.sum_others(grouping.classes, series, is_seen & ~grouping.is_new)
+        sums = self._fitting.sum_others(grouping.strata, series, is_seen & ~grouping.is_new)
         return list(_step(sums[0::2], sums[1::2]))
 
     def _summarise(self, grouping: Grouping) -> Iterator[Statistic]:
-        is_stored, places = grouping.keys != NEW, grouping.classes.of_row
+        is_stored, places = grouping.keys != NEW, grouping.strata.of_row
         columns, keys = grouping.columns, grouping.keys[is_stored]
         for derivatives in self._derivatives:
             means = _step(*(np.bincount(places, terms) for terms in derivatives))

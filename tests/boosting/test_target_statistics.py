@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupShuffleSplit, KFold, TimeSeriesSplit
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.boosting.booster import Dataset
-from hgbt.boosting.cross_fitting import Classes, CrossFitting
+from hgbt.boosting.cross_fitting import CrossFitting, Strata
 from hgbt.boosting.target_statistics import PRIOR_ROWS, Candidate, TargetStatistics
 from hgbt.data.inference import ColumnSettings, Inference
 from hgbt.data.levels import Levels
@@ -170,10 +170,10 @@ def test_a_row_sees_only_other_units_and_in_time_order_earlier_ones(
     levels, units, is_kept = rng.integers(4, size=60), np.arange(60), rng.random(60) < 0.8
     units = rng.integers(15, size=60) if has_units else units
     fitting = CrossFitting(60, units if has_units else None, is_in_time_order, 0)
-    sees = fitting.sum_others(Classes(levels), np.eye(60), is_kept).T
+    sees = fitting.sum_others(Strata(levels), np.eye(60), is_kept).T
     may_see = (levels[:, None] == levels) & (units[:, None] != units) & is_kept
     may_see &= np.tri(60, dtype=bool) | (not is_in_time_order)
-    np.testing.assert_array_equal(fitting.count_others(Classes(levels), is_kept), may_see.sum(1))
+    np.testing.assert_array_equal(fitting.count_others(Strata(levels), is_kept), may_see.sum(1))
     assert not sees[is_kept][~may_see[is_kept]].any() and not sees[:, ~is_kept].any()
     assert sees.sum() >= (1 if is_in_time_order else 0.7) * may_see.sum()
 
