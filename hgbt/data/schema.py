@@ -85,7 +85,9 @@ class Schema:
             with naming(source, index):
                 column = opened[index] if index in opened else source.column(index)
                 if index in self.levels:
-                    columns[index] = to_codes(column, self.levels[index], warn_of)
+                    keyed = self.statistic_levels.get(index)
+                    expects_new = keyed is not None and keyed.has_other
+                    columns[index] = to_codes(column, self.levels[index], warn_of, expects_new)
                 else:
                     columns[index] = self._to_numbers(index, column, source, warn_of)
                 if index in self.statistic_levels:
@@ -181,8 +183,13 @@ class Schema:
         return np.array([*numbers, None], np.float64)[positions]
 
 
-def to_codes(column: Column, levels: Levels, warn: Warn | None = None) -> Array:
-    """Return each row's code, as float32. With `warn`, also check that the values make sense."""
+def to_codes(
+    column: Column, levels: Levels, warn: Warn | None = None, expects_new: bool = False
+) -> Array:
+    """Return each row's code, as float32. With `warn`, also check that the values make sense.
+
+    `expects_new` says that the column's statistics have taught the trees of new levels.
+    """
     positions, given = column.to_levels()
     found = levels.find_codes([*given, None], warn)
     codes = np.array(found, np.float32)
@@ -191,7 +198,7 @@ def to_codes(column: Column, levels: Levels, warn: Warn | None = None) -> Array:
         if warn and levels.values:
             if not (codes >= 0).any() and not column.is_empty():
                 _refuse_other_kind(given, levels)
-            if not levels.has_other and len(positions) >= WARNED_ROWS:
+            if not (levels.has_other or expects_new) and len(positions) >= WARNED_ROWS:
                 _warn_if_mostly_new(is_unknown[positions], positions, given, warn)
         codes[is_unknown] = levels.unlisted_code
     return codes.take(positions)

@@ -196,7 +196,9 @@ def test_a_splitter_in_time_order_keeps_later_targets_from_a_row(splitter, sees_
 
 
 @pytest.mark.parametrize("n_each", [3, 10, 30])
-@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize(
+    "has_groups", [pytest.param(False, marks=pytest.mark.filterwarnings("error")), True]
+)
 def test_new_customers_are_predicted_from_the_other_columns(n_each, has_groups, rng):
     customer = np.arange(24_000) // n_each
     x, luck = rng.normal(size=(2, customer.max() + 1))[:, customer]
