@@ -10,6 +10,7 @@ also shown as if their level were new, or the trees would never learn what to do
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -47,7 +48,7 @@ class Grouping:
     keys: Array
     strata: Strata  # per row: its key's place
 
-    @property
+    @cached_property
     def is_new(self) -> Array:
         """Which rows have a level that is not listed."""
         return self.keys[self.strata.of_row] == NEW

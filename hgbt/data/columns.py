@@ -42,7 +42,7 @@ class Column:
             raise ValueError("Complex data not supported")
         if values.dtype.kind == "O" and NUMBER_TYPES.issuperset(map(type, values)):
             floats = values.astype(np.float64)
-            if not (np.abs(floats) >= EXACT_INTEGERS).any():  # or identifiers would merge
+            if not outgrows_floats(floats):  # or identifiers would merge
                 return cls("number", floats)
         return cls.of_objects(*factorize(values))
 
@@ -89,6 +89,11 @@ class Order(NamedTuple):
     def of(cls, values: Iterable, is_meant: bool = True) -> "Order":
         levels = dict.fromkeys(map(to_level, values))
         return cls([level for level in levels if level is not None], is_meant)
+
+
+def outgrows_floats(values: Array) -> bool:
+    """Tell whether some are so large that whole numbers would merge as float64."""
+    return bool((np.abs(values) >= EXACT_INTEGERS).any())
 
 
 def factorize(values: Array) -> tuple[Array, list]:

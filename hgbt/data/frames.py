@@ -19,7 +19,7 @@ from narwhals.dependencies import (
 from scipy.sparse import csc_array
 
 from hgbt.data import arrow
-from hgbt.data.columns import EXACT_INTEGERS, Column, Order
+from hgbt.data.columns import Column, Order, outgrows_floats
 from hgbt.data.table import readable_type
 from hgbt.runtime.views import Array
 
@@ -79,7 +79,7 @@ class Frame:
         if dtype not in (nw.Int128, nw.UInt128):
             values = np.asarray(series.to_numpy())
             is_rounded = dtype.is_integer() and values.dtype.kind == "f"  # by its nulls
-            if not is_rounded or not (np.abs(values) >= EXACT_INTEGERS).any():
+            if not is_rounded or not outgrows_floats(values):
                 return Column.of_array(values)
         return Column.of_array(np.array(series.to_list(), object))
 

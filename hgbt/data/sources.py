@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from hgbt.data.columns import EXACT_INTEGERS, Column, Order
+from hgbt.data.columns import Column, Order, outgrows_floats
 from hgbt.data.frames import Frame, open_frame
 from hgbt.data.table import MAX_ROWS, Table
 from hgbt.runtime.views import Array
@@ -133,7 +133,7 @@ class FrameSource(Source):
 
 def open_source(X: Any) -> Source:
     if isinstance(X, np.ma.MaskedArray):
-        is_plain = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and not _is_rounded(X.data))
+        is_plain = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and not outgrows_floats(X.data))
         data = X.data if is_plain else X.data.astype(object)
         X = np.where(np.ma.getmaskarray(X), np.nan, data)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind != "c":
@@ -146,13 +146,8 @@ def open_source(X: Any) -> Source:
     if array is None or array.ndim != 2 or array.dtype.kind == "c":
         array = check_array(X, dtype=None, ensure_all_finite=False)
     # One string in a list makes NumPy turn its numbers into strings, and one float into floats.
-    is_changed = array.dtype.kind in "SU" or (array.dtype.kind == "f" and _is_rounded(array))
+    is_changed = array.dtype.kind in "SU" or (array.dtype.kind == "f" and outgrows_floats(array))
     return Source(np.array(X, object) if is_changed else array)
-
-
-def _is_rounded(array: Array) -> bool:
-    """Tell whether integers of this size would merge as floats."""
-    return bool((np.abs(array) >= EXACT_INTEGERS).any())
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from sklearn.utils import check_random_state
 
 from hgbt.data.sources import find_column, naming, open_source
 from hgbt.estimators.automatic import is_auto
+from hgbt.estimators.parameters import is_splitter
 from hgbt.estimators.shard_training import train_shard
 from hgbt.estimators.training import Given
-from hgbt.estimators.validation import is_splitter
 from hgbt.runtime.views import Array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -26,7 +26,7 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
         "its leaves take quantiles of their rows",
     ),
     "scoring": (lambda scoring: scoring != "loss", "use scoring='loss'"),
-    "validation_fraction": (lambda size: is_splitter(size), "give a number, or pass X_val"),
+    "validation_fraction": (is_splitter, "give a number, or pass X_val"),
     "max_conflict_rate": (lambda rate: rate > 0, "features are not bundled there"),
     "target_statistics": (bool, "set it to False"),
 }

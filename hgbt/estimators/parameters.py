@@ -48,6 +48,10 @@ def one_of(*options: str) -> Form:
     return Form(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
 
 
+def is_splitter(value: Any) -> bool:
+    return hasattr(value, "get_n_splits")
+
+
 def _is_list(value: Any) -> bool:
     return (
         isinstance(value, Collection)
@@ -94,7 +98,7 @@ COMMON_FORMS = {
     "validation_fraction": [
         LEVEL,
         integer(1),
-        Form("a splitter", lambda v: hasattr(v, "get_n_splits")),
+        Form("a splitter", is_splitter),
         AUTO,
         NONE,
     ],

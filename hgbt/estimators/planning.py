@@ -1,11 +1,12 @@
 """Decides how a fit finds its number of rounds: on no rows, on held-out rows, or on folds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hgbt.estimators import automatic
 from hgbt.estimators.automatic import is_auto
-from hgbt.estimators.validation import Part, Split, ask_splitter, draw_split, is_splitter
+from hgbt.estimators.parameters import is_splitter
+from hgbt.estimators.validation import Part, Split, are_in_time_order, ask_splitter, draw_split
 from hgbt.runtime.draws import Purpose, derive
 from hgbt.runtime.views import Array
 
@@ -17,18 +18,30 @@ class Plan:
     folds: list[Split] = field(default_factory=list)  # that find the rounds of a fit on all rows
     checks_signal: bool = False  # whether it turns to `draw_folds` if its first round is weak
     max_iter: int | None = None  # in place of "auto"
+    is_in_time_order: bool = False  # whether the user's splitter says that the rows are
 
 
 def make_plan(model: Any, whole: Part, n_events: Array, has_validation: bool) -> Plan:
     if has_validation and not model.early_stopping:
         raise ValueError("X_val and y_val are passed to fit while early_stopping is False.")
-    if is_auto(model.max_iter):
-        return _plan_open_ended(model, whole, n_events, has_validation)
+    # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
+    is_needed = model.target_statistics or (model.early_stopping and not has_validation)
+    splits = (
+        ask_splitter(model, whole) if is_needed and is_splitter(model.validation_fraction) else []
+    )
+    choose = _plan_open_ended if is_auto(model.max_iter) else _plan_limited
+    plan = choose(model, whole, n_events, has_validation, splits)
+    return replace(plan, is_in_time_order=True) if splits and are_in_time_order(splits) else plan
+
+
+def _plan_limited(
+    model: Any, whole: Part, n_events: Array, has_validation: bool, splits: list[Split]
+) -> Plan:
     fraction, (n_rows, n_samples) = model.validation_fraction, _count(model, whole)
     if has_validation or not model.early_stopping:
         return Plan(stops=has_validation)
-    if is_splitter(fraction):
-        return Plan(folds=ask_splitter(model, whole)[-1:])
+    if splits:
+        return Plan(folds=splits[-1:])
     if is_auto(model.early_stopping) and n_samples <= automatic.STOPPING_ROWS:
         may_overfit = model.max_iter * model.learning_rate > automatic.CHECKED_REACH
         may_overfit &= model.min_samples_leaf > 1  # or the user wants every row fitted
@@ -46,7 +59,9 @@ def make_plan(model: Any, whole: Part, n_events: Array, has_validation: bool) ->
     return _hold_out(model, whole)
 
 
-def _plan_open_ended(model: Any, whole: Part, n_events: Array, has_validation: bool) -> Plan:
+def _plan_open_ended(
+    model: Any, whole: Part, n_events: Array, has_validation: bool, splits: list[Split]
+) -> Plan:
     fraction, (n_rows, n_samples) = model.validation_fraction, _count(model, whole)
     if not model.early_stopping or (fraction is None and not has_validation):
         raise ValueError(
@@ -55,8 +70,8 @@ def _plan_open_ended(model: Any, whole: Part, n_events: Array, has_validation: b
         )
     if has_validation:
         return Plan(stops=True, max_iter=automatic.MAX_ROUNDS)
-    if is_splitter(fraction):
-        return Plan(folds=ask_splitter(model, whole))
+    if splits:
+        return Plan(folds=splits)
     if n_rows < automatic.TINY:
         return Plan(max_iter=automatic.TINY_ROUNDS)
     if automatic.has_few_events(n_events, n_rows, fraction):

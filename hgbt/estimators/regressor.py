@@ -242,7 +242,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         if callable(self.loss):
             return regression_loss(self.loss, labels)
         if self.loss == "absolute_error":
-            return Quantile([0.5] * n_outputs, 2.0, find_spreads(labels, n_outputs))
+            return Quantile([0.5] * n_outputs, 2.0, find_spreads(labels))
         if self.loss == "quantile":
             if self.quantile is None:
                 raise ValueError(
@@ -251,7 +251,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
             if self._listed_quantiles() and n_outputs > 1:
                 raise ValueError("A list of quantiles needs a y of one column.")
             levels = self._listed_quantiles() or [self.quantile] * n_outputs
-            return Quantile(levels, spreads=find_spreads(labels, len(levels)))
+            return Quantile(levels, spreads=find_spreads(labels))
         if self.loss == "huber":
             delta = (
                 Huber.choose_delta(labels)

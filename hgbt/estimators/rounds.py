@@ -10,8 +10,9 @@ from hgbt.boosting.evidence import has_shifted
 from hgbt.data.bin_mapper import BinMapper
 from hgbt.data.table import Table
 from hgbt.estimators.automatic import MAX_ROUNDS, is_auto, rounds_for_all_rows
+from hgbt.estimators.parameters import is_splitter
 from hgbt.estimators.scoring import Watched, start_stopping
-from hgbt.estimators.validation import Part, Split, is_in_time_order, is_splitter
+from hgbt.estimators.validation import Part, Split
 from hgbt.model.forest import Forest
 from hgbt.objectives.ranking import queries_of
 from hgbt.runtime.team import Team
@@ -35,6 +36,7 @@ def search_rounds(
     whole: Part,
     table_from: Callable[[Array], Table],
     splits: list[Split],
+    is_in_time_order: bool,
     recipe: Recipe,
     start: Forest | None,
     mapper: BinMapper,
@@ -79,7 +81,7 @@ def search_rounds(
 
     n_best = boosters[0].n_rounds - stopping.rounds_past_best() - n_earlier
     n_rounds = rounds_for_all_rows(n_best, kept_share)
-    if is_in_time_order(model, whole) and has_shifted(held_out[-1].tracked):
+    if is_in_time_order and has_shifted(held_out[-1].tracked):
         # No fold trains on the newest rows, so none can tell how long they take to learn.
         n_rounds = max(n_rounds, reach)
     if whole.labels.queries is not None:

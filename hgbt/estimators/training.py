@@ -23,7 +23,7 @@ from hgbt.estimators.planning import draw_folds, make_plan
 from hgbt.estimators.recipe import find_directions, make_recipe, pairing_rule, with_statistics
 from hgbt.estimators.rounds import Search, search_rounds
 from hgbt.estimators.scoring import Watched, start_stopping
-from hgbt.estimators.validation import Part, Split, is_in_time_order
+from hgbt.estimators.validation import Part, Split
 from hgbt.metrics.queries import Queries
 from hgbt.model.recoding import recode, send_missing_with_other
 from hgbt.model.walk import used_columns
@@ -243,7 +243,7 @@ class Training:
             return
         seed = derive(derive(model._seed, Purpose.ROWS), -1)  # a draw of rows before round 0
         fitting = CrossFitting(
-            train.labels.n_rows, train.number_units(), is_in_time_order(model, train), seed
+            train.labels.n_rows, train.number_units(), self.plan.is_in_time_order, seed
         )
         with self._team() as team:
             self.statistics = found = TargetStatistics(
@@ -276,7 +276,15 @@ class Training:
     def _search_rounds(self, folds: list[Split], mapper: BinMapper, team: Team) -> None:
         table_from = self.statistics.table if self.statistics else lambda _: self.data.table
         self.search = search_rounds(
-            self.model, self.train, table_from, folds, self.recipe, self._origin, mapper, team
+            self.model,
+            self.train,
+            table_from,
+            folds,
+            self.plan.is_in_time_order,
+            self.recipe,
+            self._origin,
+            mapper,
+            team,
         )
         if automatic.is_auto(self.model.max_iter):
             self._choose(max_iter=self.search.n_rounds)

@@ -46,15 +46,9 @@ class Part:
         return None if self.units is None else Queries(factorize(self.units.ravel())[0]).of_row
 
 
-def is_splitter(validation_fraction: Any) -> bool:
-    return hasattr(validation_fraction, "get_n_splits")
-
-
-def is_in_time_order(model: Any, whole: Part) -> bool:
-    """Tell whether the user's splitter holds out only rows that come after those it keeps."""
-    return is_splitter(model.validation_fraction) and all(
-        kept[-1] < held[0] for kept, held in ask_splitter(model, whole)
-    )
+def are_in_time_order(splits: list[Split]) -> bool:
+    """Tell whether each split holds out only rows that come after those it keeps."""
+    return all(kept[-1] < held[0] for kept, held in splits)
 
 
 def ask_splitter(model: Any, whole: Part) -> list[Split]:

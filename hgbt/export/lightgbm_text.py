@@ -70,11 +70,10 @@ def _pandas_categories(forest: Forest, schema: Schema) -> list[list]:
 
     It takes any value that is not listed for missing. Given no lists, it refuses category columns.
     """
-    nodes = forest.nodes
+    missing_left = forest.nodes.missing_left
     for column, levels in schema.levels.items():
-        is_split = (nodes.left != LEAF) & (nodes.column == column)
-        is_apart = forest.lists_code(len(levels)) != nodes.missing_left
-        if levels.has_other and is_apart[is_split].any():
+        is_split = forest.splits_on(column)
+        if levels.has_other and (forest.lists_code(len(levels)) != missing_left)[is_split].any():
             reason = "parts rare and new levels from missing values"
         elif is_split.any() and not levels.is_literal:
             reason = "has levels that are no plain strings or numbers"

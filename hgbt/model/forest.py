@@ -80,6 +80,10 @@ class Forest:
         """Where each node's codes begin in `levels`, and where the last node's end."""
         return np.append(0, np.cumsum(self.nodes.n_levels, dtype=np.int64))
 
+    def splits_on(self, column: int) -> Array:
+        """Tell for each node whether it is a split on a column."""
+        return (self.nodes.left != LEAF) & (self.nodes.column == column)
+
     def lists_code(self, code: int) -> Array:
         """Tell for each node whether it sends a level code left."""
         owners = np.repeat(np.arange(len(self.nodes.left)), self.nodes.n_levels)

@@ -58,7 +58,7 @@ def check_forest(forest: Forest, schema: Schema) -> None:
     _check_levels(forest, schema)
     for column, levels in schema.levels.items():
         if levels.is_ordered:
-            cuts = nodes.threshold[(nodes.left != LEAF) & (nodes.column == column)]
+            cuts = nodes.threshold[forest.splits_on(column)]
             require(_within(cuts[cuts != np.inf], 0, len(levels)), "a split is outside the order")
 
 

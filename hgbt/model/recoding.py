@@ -1,10 +1,12 @@
 """Rewrites where trees send the levels that are not listed, or that were not."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hgbt.data.levels import Levels
 from hgbt.data.schema import Schema
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.forest import Forest
 from hgbt.runtime.views import Array
 
 
@@ -12,9 +14,8 @@ def recode(forest: Forest, then: Schema, now: Schema) -> Forest:
     """Fit trees to a schema that has gained levels, so that rows reach the same leaves."""
     for column, old in then.levels.items():
         if (new := now.levels[column]) is not old:
-            is_split = (forest.nodes.left != LEAF) & (forest.nodes.column == column)
             rewrite = _move_thresholds if old.is_ordered else _list_new_levels
-            forest = rewrite(forest, is_split, old, new)
+            forest = rewrite(forest, forest.splits_on(column), old, new)
     return forest
 
 
@@ -23,8 +24,7 @@ def _move_thresholds(forest: Forest, is_split: Array, old: Levels, new: Levels) 
     is_moved = is_split & np.isfinite(thresholds)
     codes = np.array([new.codes[level] for level in old.values])
     thresholds[is_moved] = codes[thresholds[is_moved].astype(np.intp)] + 0.5
-    nodes = forest.nodes._replace(threshold=thresholds)
-    return Forest(forest.baseline, forest.starts, nodes, forest.levels)
+    return replace(forest, nodes=forest.nodes._replace(threshold=thresholds))
 
 
 def _list_new_levels(forest: Forest, is_split: Array, old: Levels, new: Levels) -> Forest:
@@ -41,7 +41,7 @@ def _list_new_levels(forest: Forest, is_split: Array, old: Levels, new: Levels) 
     levels = np.insert(forest.levels, ends[splits].repeat(len(added)), np.tile(added, len(splits)))
     n_levels = nodes.n_levels.copy()
     n_levels[splits] += len(added)
-    return Forest(forest.baseline, forest.starts, nodes._replace(n_levels=n_levels), levels)
+    return replace(forest, nodes=nodes._replace(n_levels=n_levels), levels=levels)
 
 
 def send_missing_with_other(
@@ -54,9 +54,7 @@ def send_missing_with_other(
     nodes, missing_left = forest.nodes, forest.nodes.missing_left.copy()
     for column in columns:
         if column in schema.levels and schema.levels[column].has_other:
-            is_split = (nodes.left != LEAF) & (nodes.column == column)
+            is_split = forest.splits_on(column)
             is_split[:first] = False
             missing_left[is_split] = forest.lists_code(len(schema.levels[column]))[is_split]
-    return Forest(
-        forest.baseline, forest.starts, nodes._replace(missing_left=missing_left), forest.levels
-    )
+    return replace(forest, nodes=nodes._replace(missing_left=missing_left))

@@ -32,6 +32,11 @@ class Labels:
         return int(self.y.shape[1])
 
     @property
+    def residuals(self) -> Array:
+        """What the offset leaves of the targets."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
     def total_weight(self) -> float:
         if self.weights is None:
             return float(self.cluster.position(self.n_rows)[1])

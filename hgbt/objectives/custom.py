@@ -129,8 +129,7 @@ class ResidualLoss(CustomLoss):
     """
 
     def first_guess(self, labels: Labels) -> Array:
-        residuals = labels.y if labels.offset is None else labels.y - labels.offset
-        return np.array([labels.mean(each) for each in residuals])
+        return np.array([labels.mean(each) for each in labels.residuals])
 
     def hessian_unit(self, labels: Labels) -> float:
         scores = labels.starting_scores(self.baseline(labels, lone_team()))

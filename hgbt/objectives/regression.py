@@ -19,8 +19,7 @@ WILD = 1e9  # median deviations from the median
 
 
 def _residuals(labels: Labels, n_outputs: int) -> Array:
-    residuals = labels.y if labels.offset is None else labels.y - labels.offset
-    return np.broadcast_to(residuals, (n_outputs, labels.n_rows))
+    return np.broadcast_to(labels.residuals, (n_outputs, labels.n_rows))
 
 
 def _quantile(values: Array, labels: Labels, level: float) -> float:
@@ -31,10 +30,10 @@ def _quantile(values: Array, labels: Labels, level: float) -> float:
     return weighted_quantile(values.copy(), weights, float(level))
 
 
-def find_spreads(labels: Labels, n_outputs: int) -> Array:
+def find_spreads(labels: Labels) -> Array:
     """Return each target's median absolute deviation or, if most are equal, the mean one."""
     spreads = []
-    for residuals in _residuals(labels, n_outputs):
+    for residuals in labels.residuals:
         deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
         spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations) or 1.0)
     return np.array(spreads)
@@ -123,7 +122,7 @@ class Huber(RobustLoss):
 
     @staticmethod
     def choose_delta(labels: Labels) -> float:
-        return HUBER_MADS * float(find_spreads(labels, len(labels.y)).max())
+        return HUBER_MADS * float(find_spreads(labels).max())
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:

@@ -152,7 +152,7 @@ def _rule(forest: Forest, schema: Schema, node: int) -> str:
         else:
             rule = f"{name} in {{{_list_levels(levels)}}}"
     else:
-        others = nodes.threshold[(nodes.column == column) & (nodes.left != LEAF)]
+        others = nodes.threshold[forest.splits_on(column)]
         rule = f"{name} ≤ {_format_threshold(threshold, others, schema.times.get(column))}"
     return f"{rule} or missing" if nodes.missing_left[node] else rule
 
