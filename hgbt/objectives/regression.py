@@ -35,7 +35,7 @@ def find_spreads(labels: Labels) -> Array:
     spreads = []
     for residuals in labels.residuals:
         deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
-        spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations) or 1.0)
+        spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations))
     return np.array(spreads)
 
 
@@ -88,7 +88,8 @@ class Quantile(RobustLoss):
         self, levels: Sequence[float], slope: float = 1.0, spreads: Array | float = np.inf
     ) -> None:
         self.levels = self.refit_levels = np.array(levels, np.float64)
-        self.n_outputs, self.slope, self.spreads = len(levels), slope, np.full(len(levels), spreads)
+        self.n_outputs, self.slope = len(levels), slope
+        self.spreads = np.full(len(levels), np.where(spreads, spreads, 1.0))  # a constant has none
 
     @inline
     def pull(self, y: float, score: float, output: int) -> float:
@@ -122,7 +123,7 @@ class Huber(RobustLoss):
 
     @staticmethod
     def choose_delta(labels: Labels) -> float:
-        return HUBER_MADS * float(find_spreads(labels).max())
+        return HUBER_MADS * float(find_spreads(labels).max()) or 1.0
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:

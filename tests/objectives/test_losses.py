@@ -133,6 +133,16 @@ def test_huber_ignores_outliers(rng):
     np.testing.assert_allclose(predicted, range(4), atol=0.2)
 
 
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+def test_a_constant_target_leaves_another_its_own_scale(loss, rng):
+    X = rng.normal(size=(500, 2))
+    y = 1e-6 * (X[:, 0] + 1e3 * (rng.random(500) < 0.02))
+    model = HistGBRegressor(loss, max_iter=20)
+    alone = model.fit(X, y).predict(X)
+    together = model.fit(X, np.column_stack([y, np.zeros(500)])).predict(X)
+    np.testing.assert_allclose(together, np.column_stack([alone, np.zeros(500)]), rtol=1e-9)
+
+
 def test_poisson_does_not_overshoot_rare_large_counts(rng):
     X = np.column_stack([np.arange(4000) < 20, rng.normal(size=4000)])
     y = np.where(X[:, 0], 500, rng.poisson(0.02, 4000))
