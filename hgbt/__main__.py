@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from sklearn.model_selection import TimeSeriesSplit
 
 import hgbt
-from hgbt.model.replay import MAX_LEAVES
-from hgbt.runtime.cache import folders
+from hgbt.jit.cache import folders
+from hgbt.predict.replay import MAX_LEAVES
 
 
 def compile_kernels() -> None:

@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hgbt.binning.columns import BinnedColumns
+from hgbt.binning.mapper import BinMapper, BinSettings, fit_bins
 from hgbt.boosting.sampling import RowSampling, Sampler
-from hgbt.data.bin_mapper import BinMapper, BinSettings, fit_bins
-from hgbt.data.binned import BinnedColumns
-from hgbt.data.table import Table
+from hgbt.jit.team import Team
+from hgbt.jit.views import Array
+from hgbt.learners.cpu.learner import Refit, ScoredRows, TreeLearner
+from hgbt.learners.cpu.records import TreeSettings
+from hgbt.losses.base import Loss
 from hgbt.model.forest import Forest
 from hgbt.model.link import RAW
-from hgbt.model.prediction import predict
-from hgbt.objectives.base import Labels, Loss
-from hgbt.runtime.draws import Purpose, derive
-from hgbt.runtime.team import Team
-from hgbt.runtime.views import Array
-from hgbt.tree.learner import Refit, ScoredRows, TreeLearner
-from hgbt.tree.records import TreeSettings
+from hgbt.numeric.draws import Purpose, derive
+from hgbt.predict.engines import predict
+from hgbt.table.labels import Labels
+from hgbt.table.table import Table
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hgbt.boosting.booster import Booster, Tracked
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.sums import exact_sum
-from hgbt.runtime.views import Array
+from hgbt.numeric.cluster import Cluster
+from hgbt.numeric.sums import exact_sum
 
 ENOUGH_ROWS = 100  # that a mean loss must rest on to be trusted
 CONCENTRATED = 0.05  # the share of rows below which those that matter are a rare few

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.compiler import kernel, outlined
-from hgbt.runtime.draws import derive
-from hgbt.runtime.structs import Job
-from hgbt.runtime.sums import Summation
-from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import as_bits, larger, load, smaller, store
-from hgbt.runtime.views import Array, clear, flat
-from hgbt.tree.partition import RowSample
+from hgbt.jit.compiler import kernel, outlined
+from hgbt.jit.structs import Job
+from hgbt.jit.team import Team
+from hgbt.jit.vectors import as_bits, larger, load, smaller, store
+from hgbt.jit.views import Array, clear, flat
+from hgbt.learners.cpu.partition import RowSample
+from hgbt.numeric.cluster import Cluster
+from hgbt.numeric.draws import derive
+from hgbt.numeric.sums import Summation
 
 # A bucket is the exponent and leading bits of the squared importance, which is at most one.
 N_BUCKETS, BUCKET_SHIFT = 1024, 48

@@ -9,9 +9,9 @@ import numpy as np
 
 from hgbt.boosting.booster import Tracked
 from hgbt.boosting.evidence import Bulk, rests_on_few_rows
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.draws import derive, spread
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.numeric.cluster import Cluster
+from hgbt.numeric.draws import derive, spread
 
 
 def hold_out(strata: Array, size: float | int, seed: int, cluster: Cluster) -> Array:

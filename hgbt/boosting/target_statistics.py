@@ -16,14 +16,15 @@ from itertools import combinations
 import numpy as np
 
 from hgbt.boosting.booster import Booster, Dataset, Recipe
-from hgbt.boosting.cross_fitting import CrossFitting, Strata
-from hgbt.data.levels import Levels
-from hgbt.data.statistics import NEW, Statistic, to_keys
-from hgbt.data.table import Table
-from hgbt.objectives.base import Labels, Loss
-from hgbt.runtime.draws import derive
-from hgbt.runtime.team import Team, lone_team
-from hgbt.runtime.views import Array
+from hgbt.features.cross_fitting import CrossFitting, Strata
+from hgbt.jit.team import Team, lone_team
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
+from hgbt.numeric.draws import derive
+from hgbt.table.labels import Labels
+from hgbt.table.levels import Levels
+from hgbt.table.statistics import NEW, Statistic, to_keys
+from hgbt.table.table import Table
 
 MANY_LEVELS = 64  # up to which trees do as well by splitting on the levels themselves
 MANY_COMBINATIONS = 255  # up to which trees find a pair by themselves

@@ -10,9 +10,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from hgbt.distributed.piles import take
+from hgbt.distributed.buffers import take
 from hgbt.distributed.placement import by_rows
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
 
 
 def missing_row(X: Any) -> Any:

@@ -16,8 +16,8 @@ from typing import Any
 import cloudpickle
 from distributed import Status, Worker, get_worker
 
+from hgbt.distributed.buffers import Pile, take
 from hgbt.distributed.mesh import Interrupted, Mesh
-from hgbt.distributed.piles import Pile, take
 
 POLL = 0.25  # seconds
 

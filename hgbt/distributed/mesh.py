@@ -19,8 +19,8 @@ from distributed import Worker
 from distributed.comm import Comm, connect
 from distributed.protocol import Serialized
 
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.numeric.cluster import Cluster
 
 
 class Interrupted(RuntimeError):

@@ -17,8 +17,8 @@ from dask.sizeof import sizeof
 from distributed import Client, Future, futures_of
 from scipy import sparse
 
-from hgbt.distributed.piles import stack, take
-from hgbt.runtime.views import Array
+from hgbt.distributed.buffers import stack, take
+from hgbt.jit.views import Array
 
 Blocks = dict[str, Any]  # the same rows of each argument
 Wait = Callable[[list[Future]], list]

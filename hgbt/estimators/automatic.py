@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
 
 TINY = 50  # rows, below which there are none to hold out or to leave out of a sample
 TINY_ROUNDS = 100

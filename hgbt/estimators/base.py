@@ -11,8 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.schema import Schema
-from hgbt.data.sources import Source, find_column, open_source
 from hgbt.estimators.callbacks import CallbackSupportMixin, Watchers, with_callbacks
 from hgbt.estimators.dispatch import fit_on_cluster, is_distributed
 from hgbt.estimators.explaining import ExplainingMixin
@@ -21,12 +19,15 @@ from hgbt.estimators.inputs import check_columns, check_offset, offset_from
 from hgbt.estimators.parameters import COMMON_FORMS, Form, check_parameters
 from hgbt.estimators.storing import StoringMixin
 from hgbt.estimators.training import Given, Training
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
 from hgbt.model.forest import Forest
 from hgbt.model.link import RAW, Link
-from hgbt.model.prediction import FEW_ROWS, predict, predict_rows, predict_stages
-from hgbt.objectives.base import Labels, Loss
-from hgbt.runtime.cluster import ALONE, Cluster
-from hgbt.runtime.views import Array
+from hgbt.numeric.cluster import ALONE, Cluster
+from hgbt.predict.engines import FEW_ROWS, predict, predict_rows, predict_stages
+from hgbt.table.labels import Labels
+from hgbt.table.schema import Schema
+from hgbt.table.sources import Source, find_column, open_source
 
 # A dataclass writes the constructor that scikit-learn expects, so each parameter is listed once.
 estimator = dataclass(repr=False, eq=False)

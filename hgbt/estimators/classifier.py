@@ -10,17 +10,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 
-from hgbt.data.columns import NUMBER_TYPES, factorize, is_missing, kind_of
-from hgbt.data.frames import words_of
 from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_weights
 from hgbt.estimators.parameters import COMMON_FORMS, DICT, FUNCTION, NONE, one_of
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
+from hgbt.losses.classification import Logistic, Softmax
+from hgbt.losses.custom import ClassLoss
 from hgbt.model.link import Link
-from hgbt.objectives.base import Labels, Loss
-from hgbt.objectives.classification import Logistic, Softmax
-from hgbt.objectives.custom import ClassLoss
-from hgbt.runtime.views import Array
+from hgbt.table.columns import NUMBER_TYPES, factorize, is_missing, kind_of
+from hgbt.table.frames import words_of
+from hgbt.table.labels import Labels
 
 MAX_CLASSES = 10_000
 MANY_CLASSES = 100  # beyond which classes of under two rows each are taken for a continuous target

@@ -10,12 +10,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils import check_random_state
 
-from hgbt.data.sources import find_column, naming, open_source
 from hgbt.estimators.automatic import is_auto
 from hgbt.estimators.parameters import is_splitter
 from hgbt.estimators.shard_training import train_shard
 from hgbt.estimators.training import Given
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.table.sources import find_column, naming, open_source
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

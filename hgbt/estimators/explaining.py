@@ -6,14 +6,14 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
-from hgbt.data.schema import Schema
-from hgbt.data.table import Table
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.rules import tabulate
 from hgbt.explain.shapley import expected_scores, shap_values
+from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.model.prediction import find_leaves
-from hgbt.runtime.views import Array
+from hgbt.predict.engines import find_leaves
+from hgbt.table.schema import Schema
+from hgbt.table.table import Table
 
 
 class ExplainingMixin:

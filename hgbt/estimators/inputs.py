@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from hgbt.data.columns import is_missing
-from hgbt.data.schema import Schema
-from hgbt.data.sources import Source, naming
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.table.columns import is_missing
+from hgbt.table.schema import Schema
+from hgbt.table.sources import Source, naming
 
 MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared target is a float
 

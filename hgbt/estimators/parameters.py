@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
-from hgbt.data.bin_mapper import MAX_BINS
+from hgbt.table.levels import MAX_BINS
 
 MAX_LEAVES = 2**24
 MAX_THREADS = 1024

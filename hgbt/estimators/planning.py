@@ -7,8 +7,8 @@ from hgbt.estimators import automatic
 from hgbt.estimators.automatic import is_auto
 from hgbt.estimators.parameters import is_splitter
 from hgbt.estimators.validation import Part, Split, are_in_time_order, ask_splitter, draw_split
-from hgbt.runtime.draws import Purpose, derive
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.numeric.draws import Purpose, derive
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from hgbt.boosting.stopping import hold_out
-from hgbt.data.sources import Source, find_column, naming
 from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import finite_numbers
@@ -26,14 +25,16 @@ from hgbt.estimators.parameters import (
     one_of,
 )
 from hgbt.estimators.training import Given
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
+from hgbt.losses.ranking import CustomRankingLoss, LambdaRank, Pairwise, queries_of
 from hgbt.metrics.gains import GAINS, check_relevance, find_gains
-from hgbt.metrics.queries import encode_qid
 from hgbt.metrics.ranking import ndcg_score
 from hgbt.metrics.scorers import HOW_TO_PASS_QID
 from hgbt.model.link import Link
-from hgbt.objectives.base import Labels, Loss
-from hgbt.objectives.ranking import CustomRankingLoss, LambdaRank, Pairwise, queries_of
-from hgbt.runtime.views import Array
+from hgbt.table.labels import Labels
+from hgbt.table.queries import encode_qid
+from hgbt.table.sources import Source, find_column, naming
 
 LOSSES = {"lambdarank": LambdaRank, "pairwise": Pairwise}
 

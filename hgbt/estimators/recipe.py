@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from hgbt.binning.mapper import BinSettings
 from hgbt.boosting.booster import Recipe
 from hgbt.boosting.sampling import Goss, MinimalVariance, Sampler, Uniform
-from hgbt.data.bin_mapper import BinSettings
-from hgbt.data.schema import Schema
-from hgbt.data.sources import Source, find_column
 from hgbt.estimators.automatic import is_auto
 from hgbt.estimators.parameters import LIST, MAX_LEAVES
-from hgbt.objectives.base import Loss
-from hgbt.runtime.draws import Purpose, derive
-from hgbt.runtime.views import Array
-from hgbt.tree.records import TreeSettings
+from hgbt.jit.views import Array
+from hgbt.learners.cpu.records import TreeSettings
+from hgbt.losses.base import Loss
+from hgbt.numeric.draws import Purpose, derive
+from hgbt.table.schema import Schema
+from hgbt.table.sources import Source, find_column
 
 AUTO_STEP = 1.0  # the most that one tree moves a score under a log or logit link
 DEFAULT_SUBSAMPLE = 0.5

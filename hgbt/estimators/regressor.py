@@ -13,12 +13,13 @@ from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_magnitude, finite_numbers
 from hgbt.estimators.parameters import COMMON_FORMS, FUNCTION, LEVEL, LEVELS, NONE, one_of, real
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
+from hgbt.losses.custom import regression_loss
+from hgbt.losses.log_link import Gamma, LogLink, Poisson, Tweedie
+from hgbt.losses.regression import Huber, Quantile, SquaredError, find_spreads
 from hgbt.model.link import Link
-from hgbt.objectives.base import Labels, Loss
-from hgbt.objectives.custom import regression_loss
-from hgbt.objectives.log_link import Gamma, LogLink, Poisson, Tweedie
-from hgbt.objectives.regression import Huber, Quantile, SquaredError, find_spreads
-from hgbt.runtime.views import Array
+from hgbt.table.labels import Labels
 
 LOSSES = "squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"
 

@@ -5,18 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hgbt.binning.mapper import BinMapper
 from hgbt.boosting.booster import Booster, Dataset, Recipe
 from hgbt.boosting.evidence import has_shifted
-from hgbt.data.bin_mapper import BinMapper
-from hgbt.data.table import Table
 from hgbt.estimators.automatic import MAX_ROUNDS, is_auto, rounds_for_all_rows
 from hgbt.estimators.parameters import is_splitter
 from hgbt.estimators.scoring import Watched, start_stopping
 from hgbt.estimators.validation import Part, Split
+from hgbt.jit.team import Team
+from hgbt.jit.views import Array
+from hgbt.losses.ranking import queries_of
 from hgbt.model.forest import Forest
-from hgbt.objectives.ranking import queries_of
-from hgbt.runtime.team import Team
-from hgbt.runtime.views import Array
+from hgbt.table.table import Table
 
 REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
 ENOUGH_QUERIES = 200

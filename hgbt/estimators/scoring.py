@@ -10,10 +10,10 @@ from sklearn.metrics import check_scoring
 from hgbt.boosting.booster import Booster, Tracked
 from hgbt.boosting.stopping import BulkStopping, EarlyStopping, ScorerStopping
 from hgbt.estimators.validation import Part
+from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
 from hgbt.model.link import RAW
-from hgbt.runtime.draws import Purpose, derive, spread
-from hgbt.runtime.views import Array
+from hgbt.numeric.draws import Purpose, derive, spread
 
 SCORED_TRAINING_ROWS = 10_000
 LEAST_LOG_LOSS = 0.01  # that counts as left, or separable classes would gain for ever

@@ -7,11 +7,11 @@ from typing import Any
 
 from hgbt.boosting.booster import Dataset
 from hgbt.boosting.stopping import EarlyStopping
-from hgbt.data.table import Table
 from hgbt.estimators.training import Given, Training
 from hgbt.estimators.validation import Part
 from hgbt.model.forest import Forest
-from hgbt.runtime.cluster import Cluster
+from hgbt.numeric.cluster import Cluster
+from hgbt.table.table import Table
 
 SAVING_INTERVAL = 5.0  # seconds between the checkpoints that outlive the loss of all workers
 

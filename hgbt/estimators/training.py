@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from hgbt.binning.mapper import BinMapper
 from hgbt.boosting.booster import Booster, Dataset, mean_weight
-from hgbt.boosting.cross_fitting import CrossFitting
 from hgbt.boosting.evidence import explained_share
 from hgbt.boosting.stopping import EarlyStopping
 from hgbt.boosting.target_statistics import Candidate, TargetStatistics
-from hgbt.data.bin_mapper import BinMapper
-from hgbt.data.inference import ColumnSettings, Inference
-from hgbt.data.schema import to_codes
-from hgbt.data.sources import Source, open_source
-from hgbt.data.table import Table
 from hgbt.estimators import automatic
 from hgbt.estimators.callbacks import Watchers
 from hgbt.estimators.inputs import check_columns, check_length, check_offset, check_weights
@@ -24,13 +19,19 @@ from hgbt.estimators.recipe import find_directions, make_recipe, pairing_rule, w
 from hgbt.estimators.rounds import Search, search_rounds
 from hgbt.estimators.scoring import Watched, start_stopping
 from hgbt.estimators.validation import Part, Split
-from hgbt.metrics.queries import Queries
+from hgbt.features.cross_fitting import CrossFitting
+from hgbt.jit.team import Team, lone_team
+from hgbt.losses.base import Loss
 from hgbt.model.recoding import recode, send_missing_with_other
-from hgbt.model.walk import used_columns
-from hgbt.objectives.base import Labels, Loss
-from hgbt.runtime.cluster import Cluster
-from hgbt.runtime.draws import Purpose, derive
-from hgbt.runtime.team import Team, lone_team
+from hgbt.numeric.cluster import Cluster
+from hgbt.numeric.draws import Purpose, derive
+from hgbt.predict.walk import used_columns
+from hgbt.table.inference import ColumnSettings, Inference
+from hgbt.table.labels import Labels
+from hgbt.table.queries import Queries
+from hgbt.table.schema import to_codes
+from hgbt.table.sources import Source, open_source
+from hgbt.table.table import Table
 
 THREAD_WORK = 2000  # rows times columns times outputs that keep a thread busy
 MAX_SCORES = 2**33  # rows times outputs

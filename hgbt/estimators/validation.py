@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import PredefinedSplit
 
-from hgbt.data.columns import factorize
-from hgbt.data.sources import Source
 from hgbt.estimators.inputs import check_length
-from hgbt.metrics.queries import Queries
-from hgbt.objectives.base import Labels
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.table.columns import factorize
+from hgbt.table.labels import Labels
+from hgbt.table.queries import Queries
+from hgbt.table.sources import Source
 
 Split = tuple[Array, Array]  # the rows that are kept, and those that are held out
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hgbt.data.schema import Schema
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
 
 
 def source_columns(forest: Forest, schema: Schema) -> Array:

@@ -18,12 +18,12 @@ Where a player splits twice on a path, the differences add up to its s at the le
 
 import numpy as np
 
-from hgbt.data.table import Table
-from hgbt.explain.tour import Tour
-from hgbt.runtime.compiler import inline, kernel
-from hgbt.runtime.structs import Job
-from hgbt.runtime.vectors import load, smaller, store, where
-from hgbt.runtime.views import Array, aligned_empty, clear, flat
+from hgbt.explain.paths import Tour
+from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.structs import Job
+from hgbt.jit.vectors import load, smaller, store, where
+from hgbt.jit.views import Array, aligned_empty, clear, flat
+from hgbt.table.table import Table
 
 LANES = 8
 MOST_ROWS = 128  # in a block: enough to repay a split's divisions, and few enough for the cache

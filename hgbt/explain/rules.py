@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hgbt.data.schema import Schema
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
 
 
 def column_name(schema: Schema, column: int) -> str:

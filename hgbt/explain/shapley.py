@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from hgbt.data.schema import Schema
-from hgbt.data.table import Table
+from hgbt.explain.paths import Tour
 from hgbt.explain.quadrature import LANES, Quadrature
-from hgbt.explain.tour import Tour
+from hgbt.jit.team import Team
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
-from hgbt.runtime.team import Team
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
+from hgbt.table.table import Table
 
 # In rows times nodes times points:
 THREAD_WORK = 2**20  # repays the start of a thread

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from hgbt.jit.team import lone_team
+from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.model.walk import used_columns
-from hgbt.runtime.team import lone_team
-from hgbt.runtime.views import Array
+from hgbt.predict.walk import used_columns
 
 
 def encode(model: Any, X: Any) -> Array:

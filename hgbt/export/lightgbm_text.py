@@ -8,10 +8,10 @@ from urllib.parse import quote
 import numpy as np
 from sklearn.base import is_regressor
 
-from hgbt.data.schema import Schema
 from hgbt.export.common import forest_to_export, takes_offset
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest, Nodes
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this magnitude or less as 0
 CATEGORICAL, MISSING_LEFT, NAN_IS_MISSING = 1, 2, 8  # the bits of a decision type

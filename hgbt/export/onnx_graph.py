@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hgbt.export.common import forest_to_export, takes_offset
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
 from hgbt.model.link import Link
-from hgbt.runtime.views import Array
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first with float64 scores and sets of levels
 IR_VERSION = 10

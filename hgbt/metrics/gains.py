@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from hgbt.metrics.queries import Queries
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
+from hgbt.table.queries import Queries
 
 GAINS = "exponential", "linear"
 

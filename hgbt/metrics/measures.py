@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.team import Team
+from hgbt.jit.vectors import larger, smaller
+from hgbt.jit.views import Array
 from hgbt.metrics.ordering import QueryPass, discounts_of
-from hgbt.metrics.queries import Queries
-from hgbt.runtime.compiler import inline, kernel
-from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import larger, smaller
-from hgbt.runtime.views import Array
+from hgbt.table.queries import Queries
 
 
 class Measure(QueryPass):

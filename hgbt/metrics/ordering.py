@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from hgbt.metrics.queries import Queries
-from hgbt.runtime.compiler import inline, kernel
-from hgbt.runtime.structs import Job
-from hgbt.runtime.sums import MAGNITUDE
-from hgbt.runtime.team import Team
-from hgbt.runtime.vectors import as_bits, load, smaller, vector_of, where
-from hgbt.runtime.views import Array
+from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.structs import Job
+from hgbt.jit.team import Team
+from hgbt.jit.vectors import as_bits, load, smaller, vector_of, where
+from hgbt.jit.views import Array
+from hgbt.numeric.sums import MAGNITUDE
+from hgbt.table.queries import Queries
 
 TASK_ROWS = 512
 RUN = 160  # up to this many keys, comparing all with all is quicker than merging

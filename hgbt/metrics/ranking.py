@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
+from hgbt.jit.team import lone_team
+from hgbt.jit.views import Array
 from hgbt.metrics.gains import check_relevance, find_gains
 from hgbt.metrics.measures import DiscountedGain, Measure, ReciprocalRank, SummedPrecision
-from hgbt.metrics.queries import Queries, encode_qid
-from hgbt.runtime.team import lone_team
-from hgbt.runtime.views import Array
+from hgbt.table.queries import Queries, encode_qid
 
 
 def ndcg_score(

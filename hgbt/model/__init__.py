@@ -1,1 +1,1 @@
-"""A fitted forest, in the user's columns and units, and how to predict with it."""
+"""A fitted model, in the user's columns and units, and how it is stored."""

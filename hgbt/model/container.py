@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
 
 MAGIC = b"\x89hgbt\r\n\x1a"  # a transfer as text spoils these bytes first
 PREFIX = struct.Struct("<8sIQQ")  # magic; CRC-32 of the body; sizes of its JSON and of its data

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hgbt.runtime.views import Array
+from hgbt.jit.views import Array
 
 LEAF = -1
 

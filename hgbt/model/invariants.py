@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hgbt.data.bin_mapper import MAX_BINS
-from hgbt.data.schema import MAX_LEVELS, Schema
-from hgbt.data.sources import MAX_COLUMNS
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
 from hgbt.model.link import Link
-from hgbt.runtime.views import Array
+from hgbt.table.levels import MAX_BINS
+from hgbt.table.schema import MAX_LEVELS, Schema
+from hgbt.table.sources import MAX_COLUMNS
 
 
 def require(holds: object, rule: str) -> None:

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hgbt.runtime.compiler import kernel
-from hgbt.runtime.elementary import exp
-from hgbt.runtime.vectors import larger
-from hgbt.runtime.views import Array, flat
+from hgbt.jit.compiler import kernel
+from hgbt.jit.vectors import larger
+from hgbt.jit.views import Array, flat
+from hgbt.numeric.elementary import exp
 
 NAMES = "identity", "log", "logit", "softmax"
 IDENTITY, LOG, LOGIT, SOFTMAX = range(4)

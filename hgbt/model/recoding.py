@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hgbt.data.levels import Levels
-from hgbt.data.schema import Schema
+from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.runtime.views import Array
+from hgbt.table.levels import Levels
+from hgbt.table.schema import Schema
 
 
 def recode(forest: Forest, then: Schema, now: Schema) -> Forest:

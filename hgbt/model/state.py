@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.data.levels import Levels
-from hgbt.data.schema import Schema
-from hgbt.data.statistics import Statistic
+from hgbt.jit.views import Array
 from hgbt.model.forest import Forest, Nodes
 from hgbt.model.invariants import check_forest, check_link, check_schema, require
 from hgbt.model.link import Link
-from hgbt.runtime.views import Array
+from hgbt.table.levels import Levels
+from hgbt.table.schema import Schema
+from hgbt.table.statistics import Statistic
 
 VERSION = 2
 LEVEL_FLAGS = "has_other", "is_ordered", "matches_spellings", "has_digests", "is_literal"

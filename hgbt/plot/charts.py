@@ -8,9 +8,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.stats import rankdata
 
-from hgbt.data.schema import Schema
 from hgbt.explain.rules import column_name
 from hgbt.explain.shapley import shap_values
+from hgbt.jit.team import lone_team
+from hgbt.jit.views import Array
 from hgbt.plot.drawing import (
     BLUE,
     GREY,
@@ -22,8 +23,7 @@ from hgbt.plot.drawing import (
     parts_of,
     shorten,
 )
-from hgbt.runtime.team import lone_team
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
 
 NAME_WIDTH = 48
 SWARM_BINS = 100

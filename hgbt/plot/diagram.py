@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 
-from hgbt.data.schema import Schema
 from hgbt.explain.rules import column_name, left_levels
+from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
 from hgbt.plot.drawing import (
     GREY,
@@ -27,7 +27,7 @@ from hgbt.plot.drawing import (
     parts_of,
     shorten,
 )
-from hgbt.runtime.views import Array
+from hgbt.table.schema import Schema
 
 MOST_LINES = 2047  # those of a tree with 1,024 leaves
 NAME_WIDTH, LEVEL_WIDTH, LIST_WIDTH = 60, 24, 60

@@ -6,8 +6,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from hgbt.data.schema import Schema
 from hgbt.model.forest import Forest
+from hgbt.table.schema import Schema
 
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # `$x$` is a name, not a formula
 BLUE, RED, GREY = "#2b6cb0", "#c53030", "#a0a4ab"

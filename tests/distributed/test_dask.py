@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor
-from hgbt.distributed.piles import Pile
+from hgbt.distributed.buffers import Pile
 
 N, CHUNKS = 900, (0, 7, 500, 0, 1, 392, 0)
 rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor
 from hgbt.estimators.training import Given
-from hgbt.runtime.cluster import Cluster
+from hgbt.numeric.cluster import Cluster
 
 N = 1200
 CUTS = [0, 3, 500, N]

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from hgbt import HistGBRanker
 from hgbt.estimators.training import Given
 from hgbt.metrics import ndcg_score, ndcg_scorer
-from hgbt.runtime.cluster import Cluster
+from hgbt.numeric.cluster import Cluster
 
 
 def make_queries(seed=0, n_rows=1200, n_queries=60):

@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import PredefinedSplit
 
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.data import inference
 from hgbt.estimators import training
-from hgbt.tree import learner
+from hgbt.learners.cpu import learner
+from hgbt.table import inference
 from tests.support import sample
 
 X, Y = sample(HistGBClassifier, 60)

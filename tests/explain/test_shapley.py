@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hgbt.data.schema import Schema
-from hgbt.data.statistics import Statistic
-from hgbt.data.table import Table
 from hgbt.explain import quadrature, shapley
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import expected_scores, shap_values
 from hgbt.model.forest import LEAF, Forest, Nodes
 from hgbt.model.link import RAW
-from hgbt.model.prediction import predict
+from hgbt.predict.engines import predict
+from hgbt.table.schema import Schema
+from hgbt.table.statistics import Statistic
+from hgbt.table.table import Table
 
 pytestmark = pytest.mark.kernels
 N_LEVELS = 6

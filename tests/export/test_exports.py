@@ -20,7 +20,7 @@ from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.export import encode, lightgbm_text, to_lightgbm, to_onnx
 from hgbt.model.forest import LEAF, Forest, Nodes
 from hgbt.model.link import RAW
-from hgbt.model.prediction import predict_rows
+from hgbt.predict.engines import predict_rows
 from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*will refuse a frame")

@@ -1,0 +1,109 @@
+"""A forest prepared for TreeSHAP: all that `quadrature` needs which does not depend on the row.
+
+A *player* is one of the user's columns, or a pair of them, with all the statistics made from it.
+Each node but the root also stands for the edge that leads to it.
+"""
+
+import numpy as np
+from scipy.special import roots_legendre
+
+from hgbt.explain.importances import source_columns
+from hgbt.jit.compiler import kernel
+from hgbt.jit.structs import Struct
+from hgbt.jit.vectors import larger
+from hgbt.jit.views import Array
+from hgbt.model.forest import LEAF, Forest
+from hgbt.table.schema import Schema
+
+
+class Tour(Struct):
+    starts: Array  # per tree: its root
+    visits: Array  # depth first: a split going down, and its complement coming back up
+    rule_starts: Array  # per tree: its part of `points` and `point_weights`
+    rule_sizes: Array
+    points: Array
+    point_weights: Array
+    # Per node:
+    left: Array  # within the forest, or LEAF
+    player: Array
+    column: Array  # a place in `columns`
+    threshold: Array
+    missing_left: Array
+    level_starts: Array
+    levels: Array
+    factor: Array  # a leaf's value, and 1 for a split
+    share: Array  # of its parent's weight
+    cover: Array  # the product of the shares of this edge and of its player's edges above
+    earlier: Array  # the last edge above of this split's player, or else the root
+    slot: Array  # its place on the stack: 0 for the root, then two for each depth
+    columns: Array  # those of the table that the forest reads
+
+    def __init__(self, forest: Forest, schema: Schema) -> None:
+        nodes, self.starts = forest.nodes, forest.starts
+        n_nodes, splits = len(nodes.left), np.flatnonzero(nodes.left != LEAF)
+        self.left = np.full(n_nodes, LEAF)
+        roots = np.repeat(forest.starts[:-1], np.diff(forest.starts))
+        self.left[splits] = roots[splits] + nodes.left[splits]
+        self.player, self.column = np.zeros((2, n_nodes), np.int32)
+        shape = schema.n_columns, schema.n_columns
+        keys = np.ravel_multi_index(tuple(source_columns(forest, schema).T), shape)
+        keys, self.player[splits] = np.unique(keys, return_inverse=True)
+        self.members = np.column_stack(np.unravel_index(keys, shape))  # of each player
+        self.columns, self.column[splits] = np.unique(nodes.column[splits], return_inverse=True)
+        self.threshold, self.missing_left = nodes.threshold, nodes.missing_left
+        self.level_starts, self.levels = forest.level_starts, forest.levels
+        self.factor = np.where(nodes.left == LEAF, nodes.value, 1.0)
+
+        parents = np.arange(n_nodes)
+        parents[self.left[splits]] = parents[self.left[splits] + 1] = splits
+        above = nodes.weight[parents]
+        self.share = np.divide(nodes.weight, above, out=np.full(n_nodes, 0.5), where=above > 0)
+        self.cover = np.ones(n_nodes)
+        self.earlier, self.visits = np.zeros(n_nodes, np.int64), np.zeros(2 * len(splits), np.int64)
+        self.slot = np.zeros(n_nodes, np.int32)
+        self.rule_starts, self.rule_sizes = np.zeros((2, forest.n_trees), np.int64)
+        self.points = self.point_weights = np.empty(0)
+        self.trace(parents, *np.zeros((3, n_nodes), np.int64))
+        self._choose_rules()
+
+    @kernel
+    def trace(self, parents: Array, n_players: Array, pending: Array, last_edges: Array) -> None:
+        """Fill in `visits`, `earlier`, `cover`, `slot` and `rule_sizes`.
+
+        `last_edges` has each player's last edge on the way here, or else this or an earlier root.
+        """
+        left, n_visits = self.left, 0
+        for tree in range(len(self.rule_sizes)):
+            root = self.starts[tree]
+            pending[0], n_pending, depth = root, 1, 0
+            while n_pending:
+                n_pending -= 1
+                node = pending[n_pending]
+                if node >= 0 and left[node] == LEAF:
+                    # A path of d players gives degree d - 1, and n points are exact to 2n - 1.
+                    self.rule_sizes[tree] = larger(self.rule_sizes[tree], n_players[node] + 1 >> 1)
+                    continue
+                self.visits[n_visits] = node
+                n_visits += 1
+                if node < 0:
+                    last_edges[self.player[~node]], depth = self.earlier[~node], depth - 1
+                    continue
+                if node != root:
+                    last_edges[self.player[parents[node]]] = node
+                edge = larger(root, last_edges[self.player[node]])
+                self.earlier[node], pending[n_pending] = edge, ~node
+                for side in range(2):
+                    child = left[node] + side
+                    self.cover[child] = self.cover[edge] * self.share[child]
+                    self.slot[child] = 2 * depth + 1 + side
+                    n_players[child] = n_players[node] + (edge == root)
+                    pending[n_pending + 2 - side] = child
+                n_pending, depth = n_pending + 3, depth + 1
+
+    def _choose_rules(self) -> None:
+        """Give each tree the smallest Gauss-Legendre rule on (0, 1) that is exact for it."""
+        sizes, choices = np.unique(self.rule_sizes, return_inverse=True)
+        rules = [roots_legendre(size) for size in sizes if size]
+        points, weights = np.hstack([np.empty((2, 0)), *rules])
+        self.points, self.point_weights = (points + 1) / 2, weights / 2
+        self.rule_starts[:] = (np.cumsum(sizes) - sizes)[choices]

@@ -1,0 +1,1 @@
+"""Learns the features that a model derives from the user's columns."""

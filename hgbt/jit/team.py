@@ -1,0 +1,247 @@
+"""Threads that share out the tasks of a job, without leaving compiled code.
+
+Each thread has a range of tasks of its own, so that it meets the same data from job to job, and
+then takes what others have left. The caller works too and waits only for tasks already begun, so a
+helper that the system has set aside costs little. Helpers sleep when idle and end with their team.
+"""
+
+import _thread
+import ctypes
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import Any, Self
+
+import joblib
+from numba import types
+
+from hgbt.jit.compiler import kernel
+from hgbt.jit.intrinsics import (
+    acquire,
+    atomic_load,
+    exchange,
+    fetch_add,
+    pass_on,
+    relax,
+    release,
+    yield_core,
+)
+from hgbt.jit.structs import Job, Struct, address_of, call, run_task
+from hgbt.jit.views import Array, aligned_empty
+
+# A thread's desk. Its ticket holds the end of its tasks above bit 32, and the next one below.
+TICKET, JOB, ASLEEP, LOCK = range(4)
+DONE, FAILED, CLOSED = 0, 1, 8  # the board; idle helpers watch only its second cache line
+LOW_HALF = 2**32 - 1
+SPINS, YIELDS = 400, 1200  # waiting turns before a thread yields its core, and before it sleeps
+PATIENCE = 2e-4  # seconds to wait for a helper to end; one without a core ends when it gets one
+
+# Python refuses new threads as it shuts down, and so may the system. The others then do the work.
+_unless_refused = suppress(RuntimeError)
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", ctypes.pythonapi))
+
+
+@cache
+def _core_count() -> int:
+    return int(joblib.cpu_count())
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. None is every core that this process may use; negatives count back."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _core_count()
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]  # joblib's workers set it
+    if allowed.isdigit() and int(allowed) > 0:
+        cores = min(cores, int(allowed))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+class Team(Struct):
+    """The caller and `size - 1` helpers, which live as long as the `with` block."""
+
+    size: int
+    board: Array
+    desks: Array
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        memory = aligned_empty((size + 1, 16))  # two cache lines each
+        memory[:] = 0
+        self.board, self.desks = memory[0], memory[1:]
+        self._n_helpers = 0
+        self._ended: SimpleQueue[int] = SimpleQueue()
+        dispatch: Any = Team.dispatch
+        self._dispatch = dispatch.entry(self.compiled_type, types.int64, types.int64)
+
+    @staticmethod
+    def for_work(n_shares: int, n_jobs: int | None) -> "Team":
+        """Make a team with no more threads than there are shares of work that repay one."""
+        size = 1 if n_shares < 2 else min(count_threads(n_jobs), n_shares)
+        return Team(size) if size > 1 else lone_team()
+
+    def __enter__(self) -> Self:
+        try:
+            for thread in range(1, self.size):
+                if thread == 1:
+                    self.assist(0)  # loads the helpers' code here, where Ctrl-C can reach
+                    self.wake(0)
+                self.desks[thread, LOCK] = lock = _new_lock()
+                weakref.finalize(self, _free_lock, lock).atexit = False
+                self._n_helpers = thread
+                # Unlike `Thread.start`, this does not wait for the thread to be given a core.
+                with _unless_refused:
+                    _thread.start_new_thread(self._help, (thread,))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _help(self, thread: int) -> None:
+        self.assist(thread)
+        self._ended.put(thread)
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._n_helpers:
+            return
+        self.board[CLOSED] = 1
+        for thread in range(1, self._n_helpers + 1):
+            self.wake(thread)
+        with suppress(Empty):
+            for _ in range(self._n_helpers):
+                self._ended.get(timeout=PATIENCE)
+
+    def do(self, job: Job) -> None:
+        """Run a job from Python."""
+        self._dispatch(self.address, job.address, job.n_tasks)
+
+    def map(self, function: Callable[[Any], Any], items: Any) -> list:
+        """Apply a Python function that releases the GIL, as NumPy's sorts do, to each item."""
+        if self.size == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        # Not an executor, which takes no work once the main thread has ended.
+        waiting, results = deque(enumerate(items)), [None] * len(items)
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            while True:
+                try:
+                    place, item = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    results[place] = function(item)
+                except BaseException as error:
+                    errors.append(error)
+                    waiting.clear()
+
+        helpers = [threading.Thread(target=work) for _ in range(1, min(self.size, len(items)))]
+        try:
+            with _unless_refused:
+                for helper in helpers:
+                    helper.start()
+            work()
+        finally:
+            waiting.clear()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+        if errors:
+            raise errors[0]
+        return results
+
+    @kernel
+    def run(self, job: Job) -> None:
+        """Run a job from a kernel."""
+        self.dispatch(address_of(job), job.n_tasks)
+
+    @kernel
+    def dispatch(self, job: int, n_tasks: int) -> None:
+        board = self.board
+        if self.size == 1 or n_tasks == 1:
+            for task in range(n_tasks):
+                call(job, task, 0)
+            return
+        board[DONE] = 0
+        end = n_tasks
+        for thread in range(self.size - 1, -1, -1):
+            begin = (n_tasks * thread + self.size - 1) // self.size
+            if begin < end:
+                self.desks[thread, JOB] = job
+                exchange(self.desks[thread], TICKET, end << 32 | begin)
+                self.wake(thread)
+            end = begin
+        self.take_tasks(0)
+        turns = 0
+        while atomic_load(board, DONE) < n_tasks:
+            turns += 1
+            _wait(turns)
+        pass_on(board[FAILED] > 0)
+
+    @kernel
+    def take_tasks(self, thread: int) -> None:
+        n_done = 0
+        for step in range(self.size):
+            desk = self.desks[thread + step - (self.size if thread + step >= self.size else 0)]
+            while _has_task(atomic_load(desk, TICKET)):
+                ticket = fetch_add(desk, TICKET, 1)
+                if _has_task(ticket):
+                    if run_task(desk[JOB], ticket & LOW_HALF, thread):
+                        self.board[FAILED] = 1
+                    n_done += 1
+        if n_done:
+            fetch_add(self.board, DONE, n_done)
+
+    @kernel
+    def assist(self, thread: int) -> None:
+        if thread == 0:
+            return
+        desk, turns = self.desks[thread], 0
+        acquire(desk[LOCK])  # so that the next attempt sleeps
+        while not atomic_load(self.board, CLOSED):
+            turns += 1
+            if _has_task(atomic_load(desk, TICKET)):
+                self.take_tasks(thread)
+                turns = 0
+            elif turns < YIELDS:
+                _wait(turns)
+            else:
+                exchange(desk, ASLEEP, 1)
+                needed = _has_task(atomic_load(desk, TICKET)) or atomic_load(self.board, CLOSED) > 0
+                # Whoever clears the flag owns the wake-up. If the caller did, the lock is released.
+                if not needed or exchange(desk, ASLEEP, 0) == 0:
+                    acquire(desk[LOCK])
+                turns = 0
+        release(desk[LOCK])
+
+    @kernel
+    def wake(self, thread: int) -> None:
+        desk = self.desks[thread]
+        if atomic_load(desk, ASLEEP) and exchange(desk, ASLEEP, 0):
+            release(desk[LOCK])
+
+
+@cache
+def lone_team() -> Team:
+    """Return a team with no helpers, which has no state and so serves all callers at once."""
+    team = Team(1)
+    _ = team.address
+    return team
+
+
+@kernel
+def _has_task(ticket: int) -> bool:
+    return ticket & LOW_HALF < ticket >> 32
+
+
+@kernel
+def _wait(turns: int) -> None:
+    if turns < SPINS:
+        relax()
+    else:
+        yield_core()

@@ -1,0 +1,195 @@
+"""Grows one tree, from the root's sums to the updated scores, without returning to Python."""
+
+from typing import Any
+
+from hgbt.jit.compiler import kernel
+from hgbt.jit.structs import Job, address_of, call
+from hgbt.jit.team import Team
+from hgbt.jit.views import Array, copy
+from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN
+from hgbt.learners.cpu.gain import Criterion, pass_bounds
+from hgbt.learners.cpu.partition import Splitting
+from hgbt.learners.cpu.queues import HistogramPool, LeafQueue
+from hgbt.learners.cpu.records import NONE, Trees
+from hgbt.learners.cpu.search import is_better
+from hgbt.learners.cpu.split_finder import LARGE, SMALL, Evaluation
+
+SHARED_SPLIT_ROWS = 2048  # from which a node is worth splitting on several threads
+
+
+class Grower(Job):
+    """Task k grows the tree of output k. A job with no tasks is a step that is not needed."""
+
+    team: Team
+    trees: Trees
+    criterion: Criterion
+    queue: LeafQueue
+    pool: HistogramPool
+    splitting: Splitting
+    evaluation: Evaluation
+    feature_choice: Job
+    exchange: Job  # adds up a cluster's shared fills, or the leaves' weights of one output
+    refit: Job
+    repair: Job
+    scoring: Job
+    validation: Job
+    state: Array  # the round's number, and the output's
+    max_depth: int
+    samples_rows: int
+    shared_fill_rows: int  # from which threads share a node's rows rather than its features
+    learning_rate: float
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        output, trees = task, self.trees
+        nodes = trees.nodes[output]
+        self.plant(output)
+        n_nodes = 1
+        while self.queue.size and n_nodes < len(nodes):
+            parent = self.queue.pop()
+            self.split(parent, n_nodes)
+            n_nodes += 2
+            if n_nodes < len(nodes):
+                self.evaluate_children(parent)
+        trees.n_nodes[output] = n_nodes
+        self.finish(output)
+
+    @kernel
+    def plant(self, output: int) -> None:
+        criterion, splitting = self.criterion, self.splitting
+        self.state[1] = splitting.output = output
+        self.evaluation.output = self.evaluation.fill.output = output
+        self.queue.reset(output)
+        self.pool.reset(output)
+        criterion.rescale(output)
+        root = self.trees.nodes[output, 0]
+        root.lower = -criterion.max_step
+        root.upper = criterion.max_step
+        root.count = splitting.sample.n_total
+        root.gradient = criterion.gradients.total(output, GRADIENT)
+        root.hessian = criterion.gradients.total(output, HESSIAN)
+        self.start_leaf(root, root, NONE, 0)
+        splitting.node, splitting.n_tasks = NONE, len(splitting.sample.sizes)
+        self.team.run(splitting)
+        if self.can_split(root):
+            self.evaluate(0, NONE)
+
+    @kernel
+    def start_leaf(self, leaf: Any, bounds: Any, parent: int, depth: int) -> None:
+        leaf.parent, leaf.left, leaf.depth, leaf.slot = parent, NONE, depth, NONE
+        value = self.criterion.best_value(float(leaf.gradient), float(leaf.hessian), bounds)
+        leaf.value = value if leaf.hessian else 0.0
+
+    @kernel
+    def can_split(self, node: Any) -> bool:
+        return (
+            node.count >= 2 * self.criterion.min_count
+            and node.hessian >= 2 * self.criterion.min_hessian
+            and node.depth < self.max_depth
+        )
+
+    @kernel
+    def split(self, index: int, first_child: int) -> None:
+        splitting = self.splitting
+        nodes = self.trees.nodes[splitting.output]
+        split = self.trees.splits[splitting.output, index]
+        parent, left, right = nodes[index], nodes[first_child], nodes[first_child + 1]
+        parent.left = first_child
+        left.gradient, right.gradient = split.gradient, parent.gradient - split.gradient
+        left.hessian, right.hessian = split.hessian, parent.hessian - split.hessian
+        left.count, right.count = split.count, parent.count - split.count
+        self.start_leaf(left, parent, index, parent.depth + 1)
+        self.start_leaf(right, parent, index, parent.depth + 1)
+        pass_bounds(parent, left, right, self.evaluation.search.directions[split.feature])
+        splitting.node = index
+        splitting.n_tasks = len(splitting.sample.sizes) if parent.count >= SHARED_SPLIT_ROWS else 1
+        self.team.run(splitting)
+
+    @kernel
+    def evaluate_children(self, index: int) -> None:
+        nodes = self.trees.nodes[self.queue.output]
+        parent = nodes[index]
+        small, large = parent.left, parent.left + 1
+        if nodes[small].count > nodes[large].count:
+            small, large = large, small
+        if parent.slot != NONE and self.can_split(nodes[large]):
+            nodes[large].slot = parent.slot
+            self.evaluate(small, large)
+        else:
+            self.pool.take_back(parent)
+            for child in range(parent.left, parent.left + 2):
+                if self.can_split(nodes[child]):
+                    self.evaluate(child, NONE)
+
+    @kernel
+    def evaluate(self, small: int, large: int) -> None:
+        """Find the best splits of a node and, by subtraction, of its sibling; queue them."""
+        evaluation = self.evaluation
+        node = self.trees.nodes[evaluation.output, small]
+        self.pool.lend(node)
+        evaluation.small, evaluation.large = small, large
+        evaluation.searches_small = self.can_split(node)
+        evaluation.is_filled = node.count >= self.shared_fill_rows
+        if self.feature_choice.n_tasks:
+            call(address_of(self.feature_choice), small, SMALL)
+            if large != NONE:
+                call(address_of(self.feature_choice), large, LARGE)
+        if evaluation.is_filled:
+            evaluation.fill.node = small
+            self.team.run(evaluation.fill)
+            self.team.run(self.exchange)
+        self.team.run(evaluation)
+        self.adopt_best(small, SMALL)
+        if large != NONE:
+            self.adopt_best(large, LARGE)
+
+    @kernel
+    def adopt_best(self, index: int, side: int) -> None:
+        output, candidates = self.evaluation.output, self.evaluation.candidates
+        node, winner = self.trees.nodes[output, index], 0
+        for group in range(1, len(candidates)):
+            candidate = candidates[group, side]
+            if is_better(candidate.rank, candidate.feature, candidates[winner, side]):
+                winner = group
+        if len(candidates) and self.criterion.accepts(candidates[winner, side], node):
+            self.trees.splits[output, index] = candidates[winner, side]
+            copy(self.trees.levels[output, index], self.evaluation.candidate_levels[winner, side])
+            self.queue.push(index)
+            self.pool.holders.push(index)
+        else:
+            self.pool.take_back(node)
+
+    @kernel
+    def finish(self, output: int) -> None:
+        """Turn fixed-point units into the user's, and add the tree to the scores."""
+        n_nodes = self.trees.n_nodes[output]
+        nodes = self.trees.nodes[output]
+        splits = self.trees.splits[output]
+        for i in range(n_nodes):
+            nodes[i].value *= self.criterion.value_unit
+            splits[i].gain *= self.criterion.gain_unit
+            self.trees.weights[output, i] = 0
+        if self.repair.n_tasks:
+            self.refit.n_tasks = n_nodes
+            self.team.run(self.refit)
+            self.team.run(self.repair)
+        for i in range(n_nodes):
+            nodes[i].value *= self.learning_rate
+        self.team.run(self.scoring)
+        self.weigh_nodes(output)
+        self.team.run(self.validation)
+
+    @kernel
+    def weigh_nodes(self, output: int) -> None:
+        """Add up the leaves' weights. Where no value was missing, one will go the heavier way."""
+        if self.exchange.n_tasks:
+            call(address_of(self.exchange), 1 + output, 0)
+        trees = self.trees
+        nodes, splits, weights = trees.nodes[output], trees.splits[output], trees.weights[output]
+        for i in range(trees.n_nodes[output] - 1, -1, -1):
+            if nodes[i].left != NONE:
+                left, right = weights[nodes[i].left], weights[nodes[i].left + 1]
+                weights[i] = left + right
+                # Rows outside a sample have already gone the way of the larger count.
+                if not (splits[i].has_missing or self.samples_rows):
+                    splits[i].missing_left = left > right

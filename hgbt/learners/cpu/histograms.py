@@ -1,0 +1,237 @@
+"""Sums of gradients by bin.
+
+Only the smaller child of a split is summed from its rows; the larger is its parent less that one.
+Finished histograms are cumulative, so a cell holds the sums for "this bin and all below go left".
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hgbt.binning.columns import BYTES, WORDS
+from hgbt.jit.compiler import inline, kernel, outlined
+from hgbt.jit.intrinsics import prefetch, shift_right
+from hgbt.jit.structs import Job, Struct
+from hgbt.jit.vectors import load, shuffle, smaller, store, vector_of
+from hgbt.jit.views import Array, aligned_empty, clear, flat
+from hgbt.learners.cpu.fixed_point import FixedPoint
+from hgbt.learners.cpu.layout import BLOCK_LANES, LANE_BYTES, Layout
+from hgbt.learners.cpu.partition import AHEAD, BEGIN, END, Partition
+
+BATCH = 4096  # rows gathered at once
+LANE_ROOM = BATCH + 8  # not a power of two, or a row's lanes would share a cache set
+
+
+class HistogramBuilder(Struct):
+    layout: Layout
+    partition: Partition
+    gradients: FixedPoint
+    batch_cells: Array  # per thread
+    batch_lanes: Array  # per thread
+    one_row: Array  # what a row adds to a plane of counts
+
+    def __init__(self, layout: Layout, partition: Partition, gradients: FixedPoint, n_threads: int):
+        self.layout, self.partition, self.gradients = layout, partition, gradients
+        self.batch_cells = aligned_empty((n_threads, 2 * BATCH))
+        self.batch_lanes = aligned_empty((n_threads, BLOCK_LANES * LANE_ROOM))
+        self.one_row = np.array([0, 1])
+
+    @kernel
+    def add_rows(
+        self, group: Any, output: int, node: int, shard: int, histogram: Array, thread: int
+    ) -> None:
+        """Add the rows that a shard has in a node to a group's cells."""
+        layout, ranges = self.layout, self.partition.ranges[shard, node]
+        for plane in range(len(histogram)):
+            cells, step = (self.one_row, 0) if plane else (self.gradients.cells(output), 2)
+            for begin in range(ranges[BEGIN], ranges[END], BATCH):
+                n_rows = smaller(BATCH, ranges[END] - begin)
+                rows = self.partition.rows[begin : begin + n_rows + AHEAD]
+                if group.store == BYTES:
+                    self.add_lanes(group, rows, cells, step, histogram[plane], thread)
+                elif group.store == WORDS:
+                    first_cell = layout.column_cells[len(layout.binned.bytes) + group.begin]
+                    sums = histogram[plane][2 * first_cell :]
+                    _add_words(layout.binned.words[group.begin], rows, cells, step, sums)
+                else:
+                    starts = layout.row_starts[group.begin]
+                    _add_entries(starts, layout.entry_cells, rows, cells, step, histogram[plane])
+
+    @kernel
+    def add_lanes(
+        self, group: Any, rows: Array, cells: Array, step: int, sums: Array, thread: int
+    ) -> None:
+        """Gather a batch from memory once, then pass over it for each lane."""
+        layout, n_rows = self.layout, len(rows) - AHEAD
+        stride, n_lanes = layout.lanes.shape[2], group.end - group.begin
+        block = flat(layout.lanes[group.begin // stride])[group.begin % stride :]
+        batch_cells, batch_lanes = self.batch_cells[thread], self.batch_lanes[thread]
+        if n_lanes == BLOCK_LANES:
+            _gather(block, BLOCK_LANES, BLOCK_LANES, rows, cells, step, batch_lanes, batch_cells)
+        else:
+            _gather(block, stride, n_lanes, rows, cells, step, batch_lanes, batch_cells)
+        for lane in range(n_lanes):
+            first = layout.lane_starts[group.begin + lane]
+            first_cells = layout.column_cells[first : layout.lane_starts[group.begin + lane + 1]]
+            _add_lane(batch_lanes[lane * LANE_ROOM :][:n_rows], batch_cells, first_cells, sums)
+
+
+@inline
+def _gather(
+    block: Array,
+    stride: int,
+    n_lanes: int,
+    rows: Array,
+    cells: Array,
+    step: int,
+    batch_lanes: Array,
+    batch_cells: Array,
+) -> None:
+    for i in range(len(rows) - AHEAD):
+        row, later = rows[i], rows[i + AHEAD]
+        prefetch(block, stride * later)
+        prefetch(cells, step * later)
+        store(batch_cells, 2 * i, load(cells, step * row, 2))
+        for lane in range(BLOCK_LANES):
+            if lane < n_lanes:
+                batch_lanes[lane * LANE_ROOM + i] = block[stride * row + lane]
+
+
+@inline
+def _add(sums: Array, cell: int, value: Any) -> None:
+    store(sums, 2 * cell, load(sums, 2 * cell, 2) + value)
+
+
+@inline
+def _column_sums(sums: Array, first_cells: Array, column: int) -> Array:
+    return sums[2 * first_cells[smaller(column, len(first_cells) - 1)] :]
+
+
+@outlined
+def _add_lane(words: Array, cells: Array, first_cells: Array, sums: Array) -> None:
+    width = len(first_cells)
+    if width == 8:  # a constant width compiles to a loop with no tests in it
+        _add_columns(words, cells, first_cells, sums, 8)
+    elif width == 7:
+        _add_columns(words, cells, first_cells, sums, 7)
+    elif width == 6:
+        _add_columns(words, cells, first_cells, sums, 6)
+    elif width == 5:
+        _add_columns(words, cells, first_cells, sums, 5)
+    else:
+        _add_columns(words, cells, first_cells, sums, smaller(width, 4))
+
+
+@inline
+def _add_columns(words: Array, cells: Array, first_cells: Array, sums: Array, width: int) -> None:
+    columns = (  # a tuple stays in registers
+        _column_sums(sums, first_cells, 0),
+        _column_sums(sums, first_cells, 1),
+        _column_sums(sums, first_cells, 2),
+        _column_sums(sums, first_cells, 3),
+        _column_sums(sums, first_cells, 4),
+        _column_sums(sums, first_cells, 5),
+        _column_sums(sums, first_cells, 6),
+        _column_sums(sums, first_cells, 7),
+    )
+    for i in range(len(words)):
+        word, cell = words[i], load(cells, 2 * i, 2)
+        for column in range(LANE_BYTES):
+            if column >= width:
+                break
+            _add(columns[column], word & 255, cell)
+            word = shift_right(word, 8)
+
+
+@outlined
+def _add_words(codes: Array, rows: Array, cells: Array, step: int, sums: Array) -> None:
+    for i in range(len(rows) - AHEAD):
+        prefetch(codes, rows[i + AHEAD])
+        prefetch(cells, step * rows[i + AHEAD])
+        _add(sums, codes[rows[i]], load(cells, step * rows[i], 2))
+
+
+@outlined
+def _add_entries(
+    starts: Array, entries: Array, rows: Array, cells: Array, step: int, sums: Array
+) -> None:
+    for i in range(len(rows) - AHEAD):
+        prefetch(starts, rows[i + AHEAD])
+        prefetch(cells, step * rows[i + AHEAD])
+        prefetch(entries, starts[rows[i + AHEAD // 2]])
+        row = rows[i]
+        cell = load(cells, step * row, 2)
+        for entry in range(starts[row], starts[row + 1]):
+            _add(sums, entries[entry], cell)
+
+
+@kernel
+def spread_flags(cells: Array) -> None:
+    """Move each flag's sums from the cell of its code to the second of its own two cells."""
+    for code in range(len(cells) // 4 - 1, -1, -1):
+        flag = load(cells, 2 * code, 2)
+        store(cells, 4 * code, shuffle(vector_of(0, 0), flag, 0, 1, 2, 3))
+
+
+@kernel
+def fill_default(cells: Array, default_bin: int, total: Any) -> None:
+    """Give a feature's default bin, whose rows are not stored, what its other bins leave."""
+    for i in range(0, len(cells), 2):
+        total -= load(cells, i, 2)
+    _add(cells, default_bin, total)
+
+
+@outlined
+def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
+    """Make the cells of some features cumulative, and take them from their parent's if given.
+
+    A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled.
+    This runs backwards over pairs of cells, and starts afresh where `carries` ends a feature.
+    """
+    totals, zero, later = _twice(total), vector_of(0, 0), vector_of(0, 0, 0, 0)
+    for pair in range(len(carries) - 1, -1, -1):
+        low, high = load(cells, 4 * pair, 2), load(cells, 4 * pair + 2, 2)
+        cumulative = totals - shuffle(high, zero, 0, 1, 2, 3) - later
+        later = later + (_twice(low) + _twice(high)) if carries[pair] else _twice(zero)
+        store(cells, 4 * pair, cumulative)
+        if len(parent):
+            store(parent, 4 * pair, load(parent, 4 * pair, 4) - cumulative)
+
+
+@inline
+def _twice(cell: Any) -> Any:
+    return shuffle(cell, cell, 0, 1, 0, 1)
+
+
+class SharedFill(Job):
+    """Sums a node of many rows shard by shard, into a histogram for each thread."""
+
+    builder: HistogramBuilder
+    partial: Array  # (n_threads, n_planes, 2 * n_cells); zero between uses
+    output: int
+    node: int
+
+    def __init__(self, builder: HistogramBuilder, n_threads: int) -> None:
+        self.n_tasks, self.builder = len(builder.partition.ranges), builder
+        shape = n_threads, builder.gradients.n_planes, 2 * builder.layout.n_cells
+        self.partial = np.zeros(shape, np.int64)
+        self.output = self.node = 0
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        blocks = self.builder.layout.blocks
+        for i in range(len(blocks)):
+            self.builder.add_rows(
+                blocks[i], self.output, self.node, task, self.partial[thread], thread
+            )
+
+    @kernel
+    def collect(self, group: Any, histogram: Array) -> None:
+        """Move the threads' sums for a group into a histogram."""
+        begin, end = 2 * group.first_cell, 2 * group.end_cell
+        for thread in range(len(self.partial)):
+            for plane in range(len(histogram)):
+                sums, part = histogram[plane][begin:end], self.partial[thread, plane][begin:end]
+                for i in range(len(sums)):
+                    sums[i] += part[i]
+                clear(part)

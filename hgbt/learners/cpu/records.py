@@ -1,0 +1,81 @@
+"""What a tree consists of while it grows, and the settings that it grows under."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hgbt.jit.structs import Struct
+from hgbt.jit.views import Array
+
+NONE = -1
+
+# Until the tree is finished, sums, values and gains are in the tree's fixed-point units.
+NODE = np.dtype(
+    [
+        ("gradient", np.int64),
+        ("hessian", np.int64),
+        ("count", np.int64),
+        ("value", np.float64),
+        ("lower", np.float64),  # bounds on the values of the node and of all below it
+        ("upper", np.float64),
+        ("parent", np.int32),
+        ("left", np.int32),  # NONE for a leaf; the right child is the next node
+        ("depth", np.int32),
+        ("slot", np.int32),  # of its histogram in the pool, or NONE
+    ]
+)
+SPLIT = np.dtype(
+    [
+        ("rank", np.int64),  # the gain, coarsened so that rounding breaks no tie; 0 for no split
+        ("gain", np.float64),
+        ("gradient", np.int64),  # sums of the left child
+        ("hessian", np.int64),
+        ("count", np.int64),
+        ("feature", np.int32),
+        ("last_bin", np.int32),  # that goes left, for a numeric feature
+        ("n_levels", np.int32),  # that go left, for a categorical
+        ("missing_left", np.int16),
+        ("has_missing", np.int16),  # whether rows of the node decided that
+    ]
+)
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """The estimators' parameters of the same names, with limits in place of None."""
+
+    learning_rate: float
+    max_leaf_nodes: int
+    max_depth: int
+    min_samples_leaf: int
+    min_hessian_leaf: float
+    min_split_gain: float
+    l1_regularization: float
+    l2_regularization: float
+    l2_shares: Array  # per output: the share of the tree's sum of hessians that adds to the above
+    max_delta_step: float
+    depthwise: bool
+    max_features: float
+    max_features_per_tree: float
+    category_smoothing: float
+    max_categories_per_split: int
+    min_samples_category: int
+    monotonic: Array  # per column: -1, 0 or 1
+    interactions: list[set[int]] | int | None  # sets of columns, or the most on a path
+
+
+class Trees(Struct):
+    """The current round's trees, one for each output. Split k makes nodes 2k + 1 and 2k + 2."""
+
+    n_nodes: Array  # (n_outputs,)
+    nodes: Array  # (n_outputs, max_nodes)
+    splits: Array  # (n_outputs, max_nodes)
+    weights: Array  # (n_outputs, max_nodes): of each node's training rows, sampled or not
+    levels: Array  # (n_outputs, max_nodes, max_levels): the bins that categorical splits send left
+
+    def __init__(self, n_outputs: int, max_leaves: int, max_levels: int) -> None:
+        shape = n_outputs, 2 * max_leaves - 1
+        self.n_nodes = np.zeros(n_outputs, np.int64)
+        self.nodes, self.splits = np.zeros(shape, NODE), np.zeros(shape, SPLIT)
+        self.weights = np.zeros(shape, np.int64)
+        self.levels = np.zeros((*shape, max_levels), np.uint16)

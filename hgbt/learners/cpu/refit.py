@@ -1,0 +1,119 @@
+"""Sets leaves from their rows' residuals, for losses whose Newton step says nothing of scale."""
+
+import numpy as np
+
+from hgbt.jit.compiler import kernel
+from hgbt.jit.structs import Job
+from hgbt.jit.vectors import larger, smaller
+from hgbt.jit.views import Array
+from hgbt.learners.cpu.fixed_point import FixedPoint
+from hgbt.learners.cpu.gain import pass_bounds
+from hgbt.learners.cpu.partition import BEGIN, Partition
+from hgbt.learners.cpu.records import NONE
+from hgbt.numeric.selection import weighted_quantile
+
+
+class LeafRefit(Job):
+    """Gives each leaf a quantile of `target - scores`, weighted by the rows' hessians.
+
+    With `reach`, it then moves by the mean of the distances to the residuals, each clipped to that.
+    """
+
+    partition: Partition
+    gradients: FixedPoint
+    targets: Array  # a row for each output, or one for all
+    scores: Array
+    levels: Array  # per output
+    reach: float
+    state: Array  # the round's number, and the output's
+    residuals: Array
+    weights: Array
+
+    def __init__(
+        self,
+        partition: Partition,
+        gradients: FixedPoint,
+        targets: Array,
+        scores: Array,
+        levels: Array,
+        reach: float,
+        state: Array,
+    ) -> None:
+        self.n_tasks, self.partition, self.gradients = 0, partition, gradients
+        self.targets = targets
+        self.scores = scores
+        self.levels = levels
+        self.reach = reach
+        self.state = state
+        self.residuals = np.empty(scores.shape[1])
+        self.weights = np.empty(scores.shape[1], np.int64)
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        output = self.state[1]
+        leaf = self.partition.trees.nodes[output, task]
+        if leaf.left != NONE or not leaf.count:
+            return
+        residuals, weights = self.gather(output, task)
+        leaf.value = weighted_quantile(residuals, weights, self.levels[output])
+        if self.reach:
+            residuals, weights = self.gather(output, task)
+            pull, centre, per_reach = 0, leaf.value, 1 / self.reach
+            for i in range(len(residuals)):
+                pull += int(
+                    larger(-1.0, smaller(1.0, (residuals[i] - centre) * per_reach)) * weights[i]
+                )
+            leaf.value += self.reach * pull / leaf.hessian
+
+    @kernel
+    def gather(self, output: int, leaf: int) -> tuple[Array, Array]:
+        """Copy a leaf's residuals and weights to a stretch of scratch that is the leaf's alone."""
+        partition = self.partition
+        cells = self.gradients.cells(output)
+        bits = self.gradients.count_bits
+        targets, scores = self.targets[output % len(self.targets)], self.scores[output]
+        begin = 0
+        for shard in range(len(partition.ranges)):
+            begin += partition.ranges[shard, leaf, BEGIN] - partition.bounds[shard]
+        residuals, weights, n_rows = self.residuals[begin:], self.weights[begin:], 0
+        for shard in range(len(partition.ranges)):
+            rows = partition.rows_of(shard, leaf)
+            for i in range(len(rows)):
+                row = rows[i]
+                residuals[n_rows + i] = targets[row] - scores[row]
+                weights[n_rows + i] = cells[2 * row + 1] >> bits
+            n_rows += len(rows)
+        return residuals[:n_rows], weights[:n_rows]
+
+
+class BoundsRepair(Job):
+    """Makes refitted leaves obey monotone constraints and the bound on steps again."""
+
+    partition: Partition
+    directions: Array
+    max_step: float
+    state: Array
+
+    def __init__(self, refit: LeafRefit, directions: Array, max_step: float) -> None:
+        self.n_tasks, self.partition, self.state = 1, refit.partition, refit.state
+        self.directions, self.max_step = directions, max_step
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        trees, output = self.partition.trees, self.state[1]
+        nodes, splits = trees.nodes[output][: trees.n_nodes[output]], trees.splits[output]
+        for i in range(len(nodes) - 1, -1, -1):
+            node = nodes[i]
+            if node.left != NONE:
+                left, right = nodes[node.left], nodes[node.left + 1]
+                node.value = left.value + (right.value - left.value) * (
+                    right.hessian / node.hessian
+                )
+        nodes[0].lower, nodes[0].upper = -self.max_step, self.max_step
+        for i in range(len(nodes)):
+            node = nodes[i]
+            node.value = larger(node.lower, smaller(node.upper, node.value))
+            if node.left != NONE:
+                pass_bounds(
+                    node, nodes[node.left], nodes[node.left + 1], self.directions[splits[i].feature]
+                )

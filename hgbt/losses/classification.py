@@ -1,0 +1,103 @@
+"""Log loss: one score for two classes, and a score for each class otherwise."""
+
+import numpy as np
+
+from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.team import Team
+from hgbt.jit.vectors import larger, where
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss, RowPass, weight_of
+from hgbt.numeric.elementary import exp, log
+from hgbt.table.labels import Labels
+
+SMALLEST_SHARE = 1e-15
+
+
+def _log_shares(labels: Labels, n_classes: int) -> Array:
+    shares = [labels.mean(labels.y[0] == label) for label in range(n_classes)]
+    return np.log(np.maximum(shares, SMALLEST_SHARE))
+
+
+def count_members(labels: Labels, n_outputs: int) -> Array:
+    """Return each output's number of events, which for a rare class is about its rows."""
+    counts = np.bincount(labels.y[0].astype(np.intp), minlength=max(2, n_outputs))
+    counts = labels.cluster.sum(counts)
+    return (counts * (1 - counts / counts.sum()))[:n_outputs]
+
+
+class _LogLoss(Loss):
+    bounds_steps = True
+
+    def count_events(self, labels: Labels) -> Array:
+        return count_members(labels, self.n_outputs)
+
+    def with_offset(self, baseline: Array, labels: Labels, team: Team) -> Array:
+        if labels.offset is None:
+            return baseline
+        start = baseline - [labels.mean(offset) for offset in labels.offset]
+        return self.descend(start, labels, team, max_step=2.0)
+
+
+class Logistic(_LogLoss):
+    @inline
+    def value(self, y: float, score: float, output: int) -> float:
+        return log(1 + exp(-abs(score))) + larger(score, 0.0) - y * score
+
+    @inline
+    def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
+        odds = exp(-abs(score))
+        lesser = odds / (1 + odds)  # exact however small, unlike one minus the greater
+        return where(score >= 0, (1 - y) - lesser, lesser - y), lesser * (1 - lesser)
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        return self.with_offset(np.diff(_log_shares(labels, 2)), labels, team)
+
+
+class Softmax(_LogLoss):
+    def __init__(self, n_classes: int) -> None:
+        self.n_outputs = n_classes
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        logs = _log_shares(labels, self.n_outputs)
+        return self.with_offset(logs - logs.mean(), labels, team)
+
+    @kernel
+    def find_tops(self, rows: RowPass, begin: int, end: int, thread: int) -> tuple[Array, Array]:
+        """Return each row's highest score, and zeros to add up its exponentials in."""
+        tops, totals = rows.scratch[thread, 0][: end - begin], rows.scratch[thread, 1]
+        for i in range(len(tops)):
+            tops[i], totals[i] = -np.inf, 0.0
+        for label in range(len(rows.scores)):
+            scores = rows.scores[label][begin:end]
+            for i in range(len(tops)):
+                tops[i] = larger(tops[i], scores[i])
+        return tops, totals
+
+    @kernel
+    def fill_pairs(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
+        tops, totals = self.find_tops(rows, begin, end, thread)
+        y, weights = rows.y[0][begin:end], rows.weights
+        for label in range(len(rows.scores)):
+            scores, powers = rows.scores[label][begin:end], rows.results[label][2 * begin :]
+            for i in range(len(tops)):
+                powers[2 * i] = powers[2 * i + 1] = power = exp(scores[i] - tops[i])
+                totals[i] += power
+        for label in range(len(rows.scores)):
+            pairs = rows.results[label][2 * begin :]
+            for i in range(len(tops)):
+                share, weight = pairs[2 * i] / totals[i], weight_of(weights, begin + i)
+                pairs[2 * i] = weight * (share - where(y[i] == label, 1.0, 0.0))
+                pairs[2 * i + 1] = weight * share * (1 - share)
+
+    @kernel
+    def fill_terms(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
+        tops, totals = self.find_tops(rows, begin, end, thread)
+        y, terms, weights = rows.y[0][begin:end], rows.results[0][begin:end], rows.weights
+        for label in range(len(rows.scores)):
+            scores = rows.scores[label][begin:end]
+            for i in range(len(tops)):
+                totals[i] += exp(scores[i] - tops[i])
+        for i in range(len(tops)):
+            terms[i] = tops[i] - rows.scores[int(y[i]), begin + i]
+        for i in range(len(tops)):
+            terms[i] = weight_of(weights, begin + i) * (terms[i] + log(totals[i]))

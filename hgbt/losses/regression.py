@@ -1,0 +1,141 @@
+"""Losses on the residual `y - score`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hgbt.jit.compiler import inline
+from hgbt.jit.team import Team
+from hgbt.jit.vectors import larger, smaller, where
+from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
+from hgbt.numeric.selection import weighted_quantile
+from hgbt.numeric.sums import fix_weights
+from hgbt.table.labels import Labels
+
+HUBER_MADS = 2.0  # 1.345 standard deviations of normal noise, which keeps 95% of the efficiency
+TIE_BREAK = 1e-5
+WILD = 1e9  # median deviations from the median
+
+
+def _residuals(labels: Labels, n_outputs: int) -> Array:
+    return np.broadcast_to(labels.residuals, (n_outputs, labels.n_rows))
+
+
+def _quantile(values: Array, labels: Labels, level: float) -> float:
+    weights = np.ones(len(values), np.int64)
+    if labels.weights is not None:
+        weights = fix_weights(labels.weights, labels.cluster)[0]
+    values, weights = labels.cluster.concatenate(values), labels.cluster.concatenate(weights)
+    return weighted_quantile(values.copy(), weights, float(level))
+
+
+def find_spreads(labels: Labels) -> Array:
+    """Return each target's median absolute deviation or, if most are equal, the mean one."""
+    spreads = []
+    for residuals in labels.residuals:
+        deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
+        spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations))
+    return np.array(spreads)
+
+
+class SquaredError(Loss):
+    def __init__(self, n_outputs: int = 1) -> None:
+        self.n_outputs = n_outputs
+
+    @inline
+    def value(self, y: float, score: float, output: int) -> float:
+        return 0.5 * (score - y) * (score - y)
+
+    @inline
+    def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
+        return score - y, 1.0
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        return np.array([labels.mean(each) for each in _residuals(labels, self.n_outputs)])
+
+
+class RobustLoss(Loss):
+    """A loss that is linear far from the target."""
+
+    def bind_mean(self, labels: Labels, scores: Array, team: Team) -> Callable[[], float]:
+        """Draw in targets such as 1e30, whose rounding would hide every other row's loss.
+
+        That changes the loss by a constant, as long as no score is so far out.
+        """
+        drawn_in = []
+        for y in labels.y:
+            centre = _quantile(y, labels, 0.5)
+            distances = np.abs(y - centre)[y != centre]
+            reach = WILD * np.median(distances) if len(distances) else 0
+            drawn_in.append(y.clip(centre - reach, centre + reach))
+        return super().bind_mean(replace(labels, y=np.array(drawn_in)), scores, team)
+
+
+class Quantile(RobustLoss):
+    """The pinball loss, times `slope`. Its hessian of one only stands for the row's weight.
+
+    Where all rows lie on one side of their scores, their gradients are equal. No split would gain
+    there, and an outer quantile would creep along a slope. So given the `spreads` of the targets,
+    gradients grow a little with the residual, which breaks such ties and no more.
+    """
+
+    levels: Array
+    slope: float
+    spreads: Array
+
+    def __init__(
+        self, levels: Sequence[float], slope: float = 1.0, spreads: Array | float = np.inf
+    ) -> None:
+        self.levels = self.refit_levels = np.array(levels, np.float64)
+        self.n_outputs, self.slope = len(levels), slope
+        self.spreads = np.full(len(levels), np.where(spreads, spreads, 1.0))  # a constant has none
+
+    @inline
+    def pull(self, y: float, score: float, output: int) -> float:
+        # An exact fit pulls neither way, or it would look the same as the rows on one side.
+        level = self.levels[output]
+        return self.slope * where(score == y, 0.0, where(score > y, 1 - level, -level))
+
+    @inline
+    def value(self, y: float, score: float, output: int) -> float:
+        return self.pull(y, score, output) * (score - y)
+
+    @inline
+    def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
+        distance = abs(score - y)
+        growth = TIE_BREAK * distance / (distance + self.spreads[output])
+        return self.pull(y, score, output) * (1 + growth), 1.0
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        pairs = zip(_residuals(labels, self.n_outputs), self.levels, strict=True)
+        return np.array([_quantile(residuals, labels, level) for residuals, level in pairs])
+
+
+class Huber(RobustLoss):
+    """Squared error within `delta` of the target, and absolute error beyond."""
+
+    delta: float
+
+    def __init__(self, delta: float, n_outputs: int = 1) -> None:
+        self.delta = self.refit_reach = float(delta)
+        self.n_outputs, self.refit_levels = n_outputs, np.full(n_outputs, 0.5)
+
+    @staticmethod
+    def choose_delta(labels: Labels) -> float:
+        return HUBER_MADS * float(find_spreads(labels).max()) or 1.0
+
+    @inline
+    def value(self, y: float, score: float, output: int) -> float:
+        pull = self.derivatives(y, score, output)[0]
+        return pull * (score - y - 0.5 * pull)
+
+    @inline
+    def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
+        return larger(-self.delta, smaller(self.delta, score - y)), 1.0
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        medians = Quantile([0.5] * self.n_outputs).baseline(labels, team)
+        centred = replace(labels, y=labels.y - medians[:, None])  # or a shift would cost digits
+        return medians + self.descend(np.zeros(self.n_outputs), centred, team)

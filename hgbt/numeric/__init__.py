@@ -1,0 +1,1 @@
+"""Arithmetic that no order of work changes: sums, random draws, selection, exp and log."""

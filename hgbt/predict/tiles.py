@@ -1,0 +1,149 @@
+"""Prediction for many rows, a tile at a time: from the baseline, through the trees, to the link."""
+
+import numpy as np
+
+from hgbt.jit.compiler import kernel
+from hgbt.jit.permutes import can_look_up
+from hgbt.jit.structs import Job, address_of, call
+from hgbt.jit.vectors import smaller
+from hgbt.jit.views import Array, aligned_empty, copy, flat
+from hgbt.model.forest import Forest
+from hgbt.model.link import apply_link
+from hgbt.predict.marking import Marking, choose_marking
+from hgbt.predict.program import Program
+from hgbt.predict.replay import (
+    BYTE_LEAVES,
+    FEW_LEAVES,
+    SET,
+    add_few_values,
+    add_large_tree,
+    add_values,
+    divide_rows,
+    leaf_room,
+    number_leaves,
+    place_of,
+)
+from hgbt.predict.walk import TileWalk
+from hgbt.table.table import TILE, Table
+
+BATCH = 16  # trees whose values are added in one pass over a tile
+NO_OFFSET = np.empty((0, 0))
+
+
+class TilePrediction(Job):
+    """Adds the rounds from `first_round` up to `end_round`, and writes the `results`.
+
+    With `is_staged`, a run goes on from the scores that the last one left.
+    """
+
+    baseline: Array
+    offset: Array  # (0, 1 or n_outputs, n_rows)
+    scores: Array  # (n_tiles if staged or else n_threads, n_outputs, TILE), by place
+    is_staged: int
+    first_round: int
+    end_round: int
+    link: int
+    results: Array
+
+    def __init__(
+        self, forest: Forest, table: Table, offset: Array | None, n_threads: int, is_staged: bool
+    ) -> None:
+        self.n_tasks, self.baseline = -(-table.n_rows // TILE), forest.baseline
+        self.offset = NO_OFFSET if offset is None else np.ascontiguousarray(offset)
+        self.is_staged = is_staged
+        shape = self.n_tasks if is_staged else n_threads, forest.n_outputs, TILE
+        self.scores = aligned_empty(shape, np.float64)
+
+    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+        raise NotImplementedError
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        begin, offset = task * TILE, self.offset
+        results = self.results[begin : smaller(begin + TILE, len(self.results))]
+        scores = self.scores[task if self.is_staged else thread]
+        for output in range(len(scores) if self.first_round == 0 else 0):
+            own, baseline = scores[output], self.baseline[output]
+            for row in range(TILE):
+                own[row] = baseline
+            for row in range(len(results) if len(offset) else 0):
+                own[place_of(row)] += offset[output % len(offset), begin + row]
+        self.add_rounds(task, thread, scores)
+        for output in range(len(scores)):
+            own, cells, width = scores[output], flat(results)[output:], results.shape[1]
+            for row in range(len(results)):
+                cells[row * width] = own[place_of(row)]
+        apply_link(self.link, results)
+
+
+class Replay(TilePrediction):
+    program: Program
+    marking: Job
+    sets: Array  # the marking's
+    kept_sets: Array  # per tile, if staged: those that steps read
+    leaf_sets: Array  # per thread, as are the rest
+    leaves: Array
+    value_starts: Array
+    max_leaves: int
+
+    def __init__(
+        self, forest: Forest, table: Table, offset: Array | None, n_threads: int, is_staged: bool
+    ) -> None:
+        super().__init__(forest, table, offset, n_threads, is_staged)
+        self.program = program = forest.compiled(Program)
+        marking: Marking = choose_marking(program, table)(program, table, n_threads)
+        self.marking, self.sets = marking, marking.sets
+        self.kept_sets = np.empty((self.n_tasks * is_staged, SET * program.n_step_sets), np.int64)
+        self.leaf_sets = aligned_empty((n_threads, leaf_room(forest.max_leaves)))
+        self.leaves = aligned_empty((n_threads, BATCH, TILE), np.uint8)
+        self.max_leaves = forest.max_leaves
+        self.value_starts = aligned_empty((n_threads, BATCH))
+
+    @kernel
+    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+        program, sets = self.program, self.sets[thread]
+        if self.first_round == 0:
+            call(address_of(self.marking), task, thread)
+            if self.is_staged:
+                copy(self.kept_sets[task], sets[: SET * program.n_step_sets])
+        else:
+            sets = self.kept_sets[task]
+        leaf_sets, leaves = self.leaf_sets[thread], self.leaves[thread]
+        for first in range(self.first_round, self.end_round, BATCH):
+            starts = self.value_starts[thread][: smaller(BATCH, self.end_round - first)]
+            for output in range(len(scores)):
+                for i in range(len(starts)):
+                    tree = (first + i) * len(scores) + output
+                    steps = program.steps[program.step_starts[tree] : program.step_starts[tree + 1]]
+                    divide_rows(steps, sets, leaf_sets)
+                    starts[i] = start = program.step_starts[tree] + tree
+                    if self.max_leaves > BYTE_LEAVES:
+                        values = program.leaf_values[start : start + len(steps) + 1]
+                        add_large_tree(values, leaf_sets, leaves, scores[output])
+                    else:
+                        number_leaves(leaf_sets, len(steps) + 1, leaves[i])
+                if self.max_leaves <= FEW_LEAVES and can_look_up():
+                    add_few_values(program.leaf_values, starts, leaves, scores[output])
+                elif self.max_leaves <= BYTE_LEAVES:
+                    add_values(program.leaf_values, starts, leaves, scores[output])
+
+
+class Descent(TilePrediction):
+    """For trees of so many leaves that a row's own path is less work than its share of a replay."""
+
+    walk: TileWalk
+
+    def __init__(
+        self, forest: Forest, table: Table, offset: Array | None, n_threads: int, is_staged: bool
+    ) -> None:
+        super().__init__(forest, table, offset, n_threads, is_staged)
+        self.walk = TileWalk(forest, table, n_threads)
+
+    @kernel
+    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+        walk, n_outputs = self.walk, len(scores)
+        n_rows = walk.read_tile(task, thread)
+        for tree in range(self.first_round * n_outputs, self.end_round * n_outputs):
+            for row in range(n_rows):
+                leaf = walk.leaf_of(tree, row, thread)
+                scores[tree % n_outputs, place_of(row)] += walk.value_of(leaf)

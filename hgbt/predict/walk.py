@@ -1,0 +1,144 @@
+"""Prediction as the forest defines it: each row walks down each tree. Quickest for a few rows."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.intrinsics import prefetch
+from hgbt.jit.structs import Job, Struct
+from hgbt.jit.vectors import smaller
+from hgbt.jit.views import Array, matrix_at
+from hgbt.model.forest import LEAF, Forest
+from hgbt.model.link import apply_link
+from hgbt.table.table import TILE, Table, count_below
+
+# `number` is a split's threshold or a leaf's value.
+NODE = np.dtype([("number", np.float64), ("left", np.int32), ("column", np.int32)])
+AHEAD = 2  # trees by which prefetching leads
+
+
+class Walk(Struct):
+    baseline: Array
+    starts: Array
+    nodes: Array
+    missing_left: Array
+    level_starts: Array
+    levels: Array
+
+    def __init__(self, forest: Forest) -> None:
+        given, self.nodes = forest.nodes, np.empty(forest.starts[-1], NODE)
+        self.nodes["number"] = np.where(given.left == LEAF, given.value, given.threshold)
+        self.nodes["left"], self.nodes["column"] = given.left, given.column
+        self.baseline, self.starts = forest.baseline, forest.starts
+        self.missing_left = given.missing_left
+        self.level_starts, self.levels = forest.level_starts, forest.levels
+
+    @inline
+    def goes_left(self, node: int, value: float) -> bool:
+        threshold = self.nodes[node].number
+        if value != value:
+            return self.missing_left[node] != 0
+        if threshold == threshold:
+            return value <= threshold
+        levels = self.levels[self.level_starts[node] : self.level_starts[node + 1]]
+        place = count_below(levels, value)
+        return place < len(levels) and levels[place] == value
+
+    @inline
+    def find_leaf(self, tree: int, values: Array, stride: int) -> int:
+        nodes = self.nodes
+        root = node = self.starts[tree]
+        while nodes[node].left != LEAF:
+            is_left = self.goes_left(node, values[stride * nodes[node].column])
+            node = root + nodes[node].left + 1 - is_left
+        return node
+
+    @inline
+    def value_of(self, leaf: int) -> float:
+        return self.nodes[leaf].number
+
+
+class RowWalk(Walk):
+    """Walks the rows of a C-ordered float64 array."""
+
+    def __init__(self, forest: Forest) -> None:
+        super().__init__(forest)
+        method: Any = RowWalk._predict
+        # Working out the types at each call would take as long as a row does.
+        self._entry = method.entry(self.compiled_type, *[types.int64] * 5)
+
+    def predict(
+        self, rows: Array, results: Array, n_rounds: int, has_offset: bool, link: int
+    ) -> None:
+        """Overwrite `results`, whose rows begin with their offsets if they have any."""
+        self._entry(self.address, id(rows), id(results), n_rounds, has_offset, link)
+
+    @kernel
+    def _predict(
+        self, rows_id: int, results_id: int, n_rounds: int, has_offset: int, link: int
+    ) -> None:
+        rows, results, n_outputs = matrix_at(rows_id), matrix_at(results_id), len(self.baseline)
+        for output in range(n_outputs):
+            for row in range(len(rows)):
+                offset = results[row, output] if has_offset else 0.0
+                results[row, output] = self.baseline[output] + offset
+        for first in range(0, n_rounds * n_outputs, n_outputs):
+            for output in range(n_outputs):
+                later = self.starts[smaller(first + output + AHEAD, len(self.starts) - 1)]
+                for line in range(16):  # the top of a later tree, which a lone call finds cold
+                    prefetch(self.nodes, later + 4 * line)
+                for row in range(len(rows)):
+                    leaf = self.find_leaf(first + output, rows[row], 1)
+                    results[row, output] += self.value_of(leaf)
+        apply_link(link, results)
+
+
+class TileWalk(Walk):
+    """Walks the rows of a table, of which each thread holds a tile."""
+
+    table: Table
+    columns: Array  # those in use
+    tiles: Array
+
+    def __init__(self, forest: Forest, table: Table, n_threads: int) -> None:
+        super().__init__(forest)
+        self.table, self.columns = table, used_columns(forest)
+        self.nodes["column"] = np.searchsorted(self.columns, forest.nodes.column)
+        self.tiles = np.empty((n_threads, max(1, len(self.columns)) * TILE))
+
+    @kernel
+    def read_tile(self, tile: int, thread: int) -> int:
+        """Return the number of its rows."""
+        n_rows = smaller(TILE, self.table.n_rows - tile * TILE)
+        for i in range(len(self.columns)):
+            self.table.read(self.columns[i], tile * TILE, self.tiles[thread][i * TILE :][:n_rows])
+        return n_rows
+
+    @inline
+    def leaf_of(self, tree: int, row: int, thread: int) -> int:
+        return self.find_leaf(tree, self.tiles[thread][row:], TILE)
+
+
+class LeafSearch(Job):
+    """Finds the number, within each tree, of the leaf that each row reaches."""
+
+    walk: TileWalk
+    leaves: Array  # (n_rows, n_trees)
+
+    def __init__(self, forest: Forest, table: Table, n_threads: int) -> None:
+        self.n_tasks, self.walk = -(-table.n_rows // TILE), TileWalk(forest, table, n_threads)
+        self.leaves = np.empty((table.n_rows, forest.n_trees), np.int32)
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        walk, leaves = self.walk, self.leaves[task * TILE :]
+        n_rows = walk.read_tile(task, thread)
+        for tree in range(leaves.shape[1]):
+            for row in range(n_rows):
+                leaves[row, tree] = walk.leaf_of(tree, row, thread) - walk.starts[tree]
+
+
+def used_columns(forest: Forest) -> Array:
+    return np.unique(forest.nodes.column[forest.nodes.left != LEAF]).astype(np.int64)
