@@ -11,27 +11,32 @@ from hgbt.binning.compression import compress
 from hgbt.binning.edges import Edges, narrow
 from hgbt.binning.mapper import BinMapper, BinSettings
 from hgbt.jit.compiler import kernel
+from hgbt.jit.records import Int32, Record
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, aligned_empty
 from hgbt.table.table import TILE, Table, count_below, read_source
 
 BYTES, WORDS, ENTRIES = range(3)
 NO_DEFAULT = -1
-FEATURE = np.dtype(
-    [
-        ("n_bins", np.int32),  # of values; bin n_bins is for missing ones
-        ("n_codes", np.int32),  # bins that training rows can have, rounded up to an even number
-        ("has_missing", np.int32),
-        ("n_levels", np.int32),  # bins that are one level each; -1 for a numeric feature
-        ("default_bin", np.int32),  # zero's, if rows in it are not stored
-        ("store", np.int32),
-        ("place", np.int32),  # the column within the store
-        ("first_code", np.int32),  # what bin 0 is stored as
-        ("is_flag", np.int32),  # whether it is in a bundle that gives each member only one code
-    ]
-)
+
+
+class Feature(Record):
+    """Which bins a feature has, and where its rows' bin numbers are stored."""
+
+    n_bins: Int32  # of values; bin n_bins is for missing ones
+    n_codes: Int32  # bins that training rows can have, rounded up to an even number
+    has_missing: Int32
+    n_levels: Int32  # bins that are one level each; -1 for a numeric feature
+    default_bin: Int32  # zero's, if rows in it are not stored
+    store: Int32
+    place: Int32  # the column within the store
+    first_code: Int32  # what bin 0 is stored as
+    is_flag: Int32  # whether it is in a bundle that gives each member only one code
+
+
+FEATURE = Feature.dtype()
 
 
 class BinnedColumns(Struct):
@@ -139,7 +144,7 @@ class _DenseBinning(Job):
     def run(self, task: int, thread: int) -> None:
         binned, begin = self.binned, task * TILE
         tile, bins = self.tiles[thread], self.bins[thread]
-        n_rows = smaller(TILE, binned.n_rows - begin)
+        n_rows = minimum(TILE, binned.n_rows - begin)
         for i in range(len(self.features)):
             feature = self.features[i]
             record = binned.features[feature]
@@ -164,7 +169,7 @@ class _SparseBinning(_DenseBinning):
         record.default_bin = count_below(self.edges.edges_of(feature), 0.0)
         tile, bins = self.tiles[thread], self.bins[thread]
         for begin in range(binned.spans[task, 0], end, TILE):
-            n_entries = smaller(TILE, end - begin)
+            n_entries = minimum(TILE, end - begin)
             read_source(self.table.entries.source, begin, tile[:n_entries])
             self.edges.find_bins(feature, tile, n_entries, record.n_bins, bins)
             narrow(bins[:n_entries], 0, binned.entry_bins[begin:])

@@ -8,7 +8,7 @@ from scipy.sparse import csc_array, get_index_dtype, hstack
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array
 from hgbt.table.table import ADDRESS, KIND, SPARSE, TILE, Table
 
@@ -61,7 +61,7 @@ class _Compression(Job):
         n_rows, cursors = self.table.n_rows, self.cursors[task]
         end, n_others = (task + 1) * n_rows // self.n_tasks, 0
         for begin in range(task * n_rows // self.n_tasks, end, TILE):
-            tile = self.tiles[thread][: smaller(TILE, end - begin)]
+            tile = self.tiles[thread][: minimum(TILE, end - begin)]
             for column in range(len(cursors)):
                 self.table.read(self.columns[column], begin, tile)
                 cursor, n_found = cursors[column], 0

@@ -12,7 +12,7 @@ import numpy as np
 from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team, lone_team
-from hgbt.jit.vectors import count_true, larger, load, smaller, store, where
+from hgbt.jit.vectors import count_true, load, maximum, minimum, store, where
 from hgbt.jit.views import Array
 from hgbt.numeric.sums import to_fixed
 from hgbt.table.table import count_below
@@ -118,9 +118,9 @@ def _weigh(weights: Array, n_bins: int) -> tuple[float, float, int]:
         light_weight, heaviest, n_heavy = 0.0, 0.0, 0
         for i in range(len(weights)):
             light = where(weights[i] < heavy, weights[i], 0.0)
-            light_weight, heaviest = light_weight + light, larger(light, heaviest)
+            light_weight, heaviest = light_weight + light, maximum(light, heaviest)
             n_heavy += weights[i] >= heavy
-        share = light_weight / larger(1, n_bins - n_heavy) * SLACK
+        share = light_weight / maximum(1, n_bins - n_heavy) * SLACK
         if n_heavy == n_before or heaviest < share or light_weight == 0:
             return heavy, light_weight, n_heavy
         heavy, n_before = share, n_heavy
@@ -128,7 +128,7 @@ def _weigh(weights: Array, n_bins: int) -> tuple[float, float, int]:
 
 @kernel
 def _between(low: float, high: float) -> float:
-    middle = 0.5 * larger(low, -HUGE) + 0.5 * smaller(high, HUGE)
+    middle = 0.5 * maximum(low, -HUGE) + 0.5 * minimum(high, HUGE)
     return middle if low <= middle < high else low
 
 
@@ -166,9 +166,9 @@ class Edges(Struct):
             edges, grid = self.edges_of(feature)[: self.counts[feature]], self.grid_of(feature)
             if len(edges) <= SEVERAL:
                 continue
-            origin = self.origins[feature] = larger(edges[1], -HUGE / 4)
-            width = smaller(edges[len(edges) - 2], HUGE / 4) - origin
-            scale = self.scales[feature] = (len(grid) - 4) / larger(width, 1e-300)
+            origin = self.origins[feature] = maximum(edges[1], -HUGE / 4)
+            width = minimum(edges[len(edges) - 2], HUGE / 4) - origin
+            scale = self.scales[feature] = (len(grid) - 4) / maximum(width, 1e-300)
             n_before = crowd = 0
             for square in range(len(grid)):
                 grid[square] = n_before
@@ -177,7 +177,7 @@ class Edges(Struct):
                     and _square(edges[n_before], origin, scale, len(grid)) == square
                 ):
                     n_before += 1
-                crowd = larger(crowd, n_before - grid[square])
+                crowd = maximum(crowd, n_before - grid[square])
             step = FEW // 2
             while 2 * step < crowd:
                 step *= 2
@@ -220,18 +220,19 @@ class Edges(Struct):
                 bins[i] = grid[bins[i]]
             while step >= FEW:
                 for i in range(len(values)):
-                    bins[i] += step * (edges[smaller(bins[i] + step - 1, n_edges)] < values[i])
+                    bins[i] += step * (edges[minimum(bins[i] + step - 1, n_edges)] < values[i])
                 step >>= 1
             for i in range(len(values)):
                 bins[i] += count_true(load(edges, bins[i], FEW) < values[i])
-        for i in range(len(values) if n_missing else 0):
-            bins[i] = where(values[i] == values[i], bins[i], missing)
+        if n_missing:
+            for i in range(len(values)):
+                bins[i] = where(values[i] == values[i], bins[i], missing)
 
 
 @inline
 def _square(value: float, origin: float, scale: float, n_squares: int) -> int:
     """Place a value on the grid. Rounding does no harm, since it never reverses two values."""
-    return to_fixed(smaller(larger((value - origin) * scale + 1.0, 0.0), n_squares - 1.0))
+    return to_fixed(minimum(maximum((value - origin) * scale + 1.0, 0.0), n_squares - 1.0))
 
 
 @outlined

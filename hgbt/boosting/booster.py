@@ -113,13 +113,13 @@ class Booster:
             held_out = ScoredRows(
                 BinnedColumns(validation.table, mapper, team), self.validation.scores, None
             )
-        refit = Refit(labels.y, loss.refit_levels, loss.refit_reach)
+        refit = Refit(labels.y, loss.leaf_quantiles, loss.leaf_clip)
         self._learner = learner = TreeLearner(
             ScoredRows(binned, self.train.scores, labels.weights),
             held_out,
             mapper,
             _in_units_of_hessian(recipe.trees, loss, labels),
-            refit=refit if len(refit.levels) else None,
+            refit=refit if len(refit.quantiles) else None,
             samples_rows=recipe.sampler is not None,
             seed=derive(recipe.seed, Purpose.FEATURES),
             team=team,
@@ -127,12 +127,14 @@ class Booster:
         )
 
         def fill_at_baseline() -> None:  # also in a warm start, which so goes on as one fit would
-            loss.bind_gradients(labels, self.train.at_start().scores, learner.pairs, team)()
+            loss.bind_gradients(labels, self.train.at_start().scores, learner.grad_hess, team)()
 
         learner.weigh_levels(fill_at_baseline)
-        self._fill_pairs = loss.bind_gradients(labels, self.train.scores, learner.pairs, team)
+        self._fill_gradients = loss.bind_gradients(
+            labels, self.train.scores, learner.grad_hess, team
+        )
         self._sampling = recipe.sampler and RowSampling(
-            recipe.sampler, learner.pairs, learner.sample, team, cluster
+            recipe.sampler, learner.grad_hess, learner.sample, team, cluster
         )
 
     def _first_scores(self, data: Dataset, team: Team) -> Array:
@@ -145,7 +147,7 @@ class Booster:
         return self._learner.acts_jointly(column)
 
     def add_round(self) -> None:
-        self._fill_pairs()
+        self._fill_gradients()
         if self._sampling:
             self._sampling.draw(derive(derive(self._seed, Purpose.ROWS), self.n_rounds))
         self._learner.grow(self.n_rounds)

@@ -11,7 +11,7 @@ import numpy as np
 from hgbt.jit.compiler import kernel, outlined
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import as_bits, larger, load, smaller, store
+from hgbt.jit.vectors import as_bits, load, maximum, minimum, store
 from hgbt.jit.views import Array, clear, flat
 from hgbt.learners.cpu.partition import RowSample
 from hgbt.numeric.cluster import Cluster
@@ -78,9 +78,9 @@ class MinimalVariance(Sampler):
 
 
 class RowSampling(Job):
-    """Lists the chosen rows in `sample`, reweights their `pairs`, and zeroes those of the rest."""
+    """Lists the chosen rows in `sample`, reweights their `grad_hess`, and zeroes the rest."""
 
-    pairs: Array
+    grad_hess: Array
     sample: RowSample
     factors: Array  # (n_outputs, 2): what gradients and hessians count for in the importance
     buckets: Array  # per row
@@ -93,12 +93,12 @@ class RowSampling(Job):
     is_choosing: int
 
     def __init__(
-        self, sampler: Sampler, pairs: Array, sample: RowSample, team: Team, cluster: Cluster
+        self, sampler: Sampler, grad_hess: Array, sample: RowSample, team: Team, cluster: Cluster
     ) -> None:
         self.sampler, self.team, self.cluster = sampler, team, cluster
-        self.n_tasks, self.pairs, self.sample = len(sample.sizes), pairs, sample
-        self.summation = Summation(pairs, sample.n_total, cluster, width=2, magnitudes=True)
-        self.factors = np.zeros((len(pairs), 2))
+        self.n_tasks, self.grad_hess, self.sample = len(sample.sizes), grad_hess, sample
+        self.summation = Summation(grad_hess, sample.n_total, cluster, width=2, magnitudes=True)
+        self.factors = np.zeros((len(grad_hess), 2))
         self.buckets = np.zeros(sample.bounds[-1], np.uint16)
         self.counts = np.zeros((self.n_tasks, N_BUCKETS), np.int64)
         self.limits, self.weights = np.zeros((N_BUCKETS, 4), np.int64), np.zeros((N_BUCKETS, 4))
@@ -140,7 +140,7 @@ class RowSampling(Job):
         if not self.is_choosing:
             clear(self.counts[task])
         for start in range(begin, end, TILE):
-            tile = self.scratch[thread][: smaller(TILE, end - start)]
+            tile = self.scratch[thread][: minimum(TILE, end - start)]
             if self.is_choosing:
                 n_chosen += self.choose(start, tile, self.sample.rows[begin + n_chosen :])
             else:
@@ -150,16 +150,19 @@ class RowSampling(Job):
     @outlined
     def count(self, start: int, squares: Array, counts: Array) -> None:
         clear(squares)
-        for output in range(len(self.pairs)):
-            pairs = self.pairs[output][2 * start :]
+        for output in range(len(self.grad_hess)):
+            grad_hess = self.grad_hess[output][2 * start :]
             per_gradient, per_hessian = self.factors[output, 0], self.factors[output, 1]
             for i in range(len(squares)):
-                gradient, hessian = per_gradient * pairs[2 * i], per_hessian * pairs[2 * i + 1]
+                gradient, hessian = (
+                    per_gradient * grad_hess[2 * i],
+                    per_hessian * grad_hess[2 * i + 1],
+                )
                 squares[i] += gradient * gradient + hessian * hessian
         buckets = self.buckets[start:]
         for i in range(len(squares)):
             bucket = (as_bits(squares[i]) >> BUCKET_SHIFT) - FIRST_BUCKET
-            buckets[i] = larger(0, smaller(N_BUCKETS - 1, bucket))
+            buckets[i] = maximum(0, minimum(N_BUCKETS - 1, bucket))
         for i in range(len(squares)):
             counts[buckets[i]] += 1
 
@@ -173,8 +176,8 @@ class RowSampling(Job):
             weights[i] = table[entry + is_chosen + (bits < limits[entry + CERTAIN])]
             chosen[n_chosen] = start + i
             n_chosen += is_chosen
-        for output in range(len(self.pairs)):
-            pairs = self.pairs[output][2 * start :]
+        for output in range(len(self.grad_hess)):
+            grad_hess = self.grad_hess[output][2 * start :]
             for i in range(len(weights)):
-                store(pairs, 2 * i, load(pairs, 2 * i, 2) * weights[i])
+                store(grad_hess, 2 * i, load(grad_hess, 2 * i, 2) * weights[i])
         return n_chosen

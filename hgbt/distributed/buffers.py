@@ -11,7 +11,7 @@ from hgbt.jit.views import Array
 from hgbt.table.columns import merge_orders
 
 
-class Pile:
+class RowBuffer:
     """Takes pieces in any order. Dense ones are copied into place at once, so each can be freed."""
 
     def __init__(self, n_rows: int) -> None:
@@ -19,20 +19,20 @@ class Pile:
         self._dense: Array | None = None
         self._pieces: dict[int, Any] = {}  # by first row; a slice stands for rows of `_dense`
         self._names: pd.Index | None = None
-        self._columns: list[Pile] = []
+        self._columns: list[RowBuffer] = []
 
     def add(self, start: int, piece: Any) -> None:
         if isinstance(piece, pd.DataFrame):
             if self._names is None:
                 self._names = piece.columns
-                self._columns = [Pile(self._n_rows) for _ in piece.columns]
+                self._columns = [RowBuffer(self._n_rows) for _ in piece.columns]
             if not piece.columns.equals(self._names):
                 raise ValueError(
                     f"Partitions differ in their columns: {list(self._names)} in one, and "
                     f"{list(piece.columns)} in another."
                 )
-            for pile, (_, column) in zip(self._columns, piece.items(), strict=True):
-                pile.add(start, column)
+            for buffer, (_, column) in zip(self._columns, piece.items(), strict=True):
+                buffer.add(start, column)
             return
         is_plain = isinstance(piece.dtype, np.dtype) and not sparse.issparse(piece)
         if is_plain and self._dense is None:
@@ -45,7 +45,7 @@ class Pile:
 
     def join(self) -> Any:
         if self._names is not None:
-            frame = pd.DataFrame(dict(enumerate(map(Pile.join, self._columns))), copy=False)
+            frame = pd.DataFrame(dict(enumerate(map(RowBuffer.join, self._columns))), copy=False)
             frame.columns = self._names
             return frame
         pieces = [self._pieces[start] for start in sorted(self._pieces)]
@@ -72,7 +72,7 @@ def _concatenate(pieces: list) -> Any:
 
 
 def take(block: Any, rows: slice | Array = slice(None)) -> Any:
-    """Return some rows of a partition, in a form that a pile takes."""
+    """Return some rows of a partition, in a form that a buffer takes."""
     if isinstance(block, pd.DataFrame | pd.Series):
         return block.iloc[rows]
     if hasattr(block, "tocsr"):  # SciPy's matrices, and those of the package `sparse`
@@ -83,9 +83,9 @@ def take(block: Any, rows: slice | Array = slice(None)) -> Any:
 
 
 def stack(blocks: list, selections: list[slice]) -> Any:
-    """Join a stretch of each of some partitions."""
-    pile, start = Pile(sum(rows.stop - rows.start for rows in selections)), 0
+    """Join a range of each of some partitions."""
+    buffer, start = RowBuffer(sum(rows.stop - rows.start for rows in selections)), 0
     for block, rows in zip(blocks, selections, strict=True):
-        pile.add(start, take(block, rows))
+        buffer.add(start, take(block, rows))
         start += rows.stop - rows.start
-    return pile.join()
+    return buffer.join()

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 from distributed import Status, Worker, get_worker
 
-from hgbt.distributed.buffers import Pile, take
+from hgbt.distributed.buffers import RowBuffer, take
 from hgbt.distributed.mesh import Interrupted, Mesh
 
 POLL = 0.25  # seconds
@@ -37,7 +37,7 @@ class Member:
 
     def __init__(self, worker: Worker, name: str, mesh: Mesh, sizes: list[int]) -> None:
         self.worker, self.name, self.mesh, self.report = worker, name, mesh, Report()
-        self.piles = [defaultdict(lambda size=size: Pile(size)) for size in sizes]  # type: ignore
+        self.buffers = [defaultdict(lambda size=size: RowBuffer(size)) for size in sizes]  # type: ignore
         self.lock, self.ended, self.is_started = threading.Lock(), asyncio.Event(), False
 
     async def watch(self, key: str) -> None:
@@ -51,7 +51,10 @@ class Member:
 
     def run(self, job: Callable) -> None:
         try:
-            sets = [{name: piles.pop(name).join() for name in list(piles)} for piles in self.piles]
+            sets = [
+                {name: buffers.pop(name).join() for name in list(buffers)}
+                for buffers in self.buffers
+            ]
             self.report.result = job(sets, self.mesh, self.worker.state.nthreads, self.report)
         except BaseException as error:
             self.report.error = _portable(error, self.worker.address)
@@ -99,7 +102,7 @@ def deliver(name: str, number: int, first_row: int, blocks: dict[str, Any]) -> N
     member = _find(get_worker(), name)
     with member.lock:
         for argument, block in blocks.items():
-            member.piles[number][argument].add(first_row, take(block))
+            member.buffers[number][argument].add(first_row, take(block))
 
 
 def start(name: str, job: Callable, dask_worker: Worker) -> None:

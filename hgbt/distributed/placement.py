@@ -1,7 +1,7 @@
 """Decides which rows go to which worker.
 
-Each worker gets an equal stretch of the rows, in order, however they are partitioned. Where rows
-belong to queries, it gets a stretch of whole queries, in the order in which they first appear.
+Each worker gets an equal range of the rows, in order, however they are partitioned. Where rows
+belong to queries, it gets a range of whole queries, in the order in which they first appear.
 """
 
 from collections.abc import Callable, Iterator
@@ -75,8 +75,8 @@ class Rows:
 
     def _divide_rows(self, n_workers: int) -> Iterator[tuple]:
         bounds = np.arange(n_workers + 1) * self.n_units // n_workers
-        for rank, stretches in enumerate(_overlaps(self._lengths, np.diff(bounds))):
-            for partition, rows in stretches:
+        for rank, ranges in enumerate(_overlaps(self._lengths, np.diff(bounds))):
+            for partition, rows in ranges:
                 yield rank, partition, rows.stop - rows.start, rows
 
     def _divide_queries(self, n_workers: int) -> Iterator[tuple]:
@@ -128,17 +128,17 @@ def _as_partition(value: Any) -> Any:
 
 
 def _repartition(client: Client, futures: list, lengths: Array, wanted: Array) -> Iterator[Future]:
-    for stretches in _overlaps(lengths, wanted):
-        (first, rows), *others = stretches
+    for ranges in _overlaps(lengths, wanted):
+        (first, rows), *others = ranges
         if not others and rows.stop - rows.start == lengths[first]:
             yield futures[first]
         else:
-            blocks = [futures[partition] for partition, _ in stretches]
-            yield client.submit(stack, blocks, [rows for _, rows in stretches], pure=False)
+            blocks = [futures[partition] for partition, _ in ranges]
+            yield client.submit(stack, blocks, [rows for _, rows in ranges], pure=False)
 
 
 def _overlaps(lengths: Array, wanted: Array) -> Iterator[list[tuple[int, slice]]]:
-    """For each wanted stretch of rows, list the partitions that it covers, and which rows."""
+    """For each wanted range of rows, list the partitions that it covers, and which rows."""
     bounds = np.append(0, np.cumsum(lengths))
     for begin, end in pairwise([0, *np.cumsum(wanted).tolist()]):
         covered = range(np.searchsorted(bounds, begin, "right") - 1, np.searchsorted(bounds, end))

@@ -16,7 +16,7 @@ from hgbt.estimators.dispatch import fit_on_cluster, is_distributed
 from hgbt.estimators.explaining import ExplainingMixin
 from hgbt.estimators.idle import warn_of_idle_parameters
 from hgbt.estimators.inputs import check_columns, check_offset, offset_from
-from hgbt.estimators.parameters import COMMON_FORMS, Form, check_parameters
+from hgbt.estimators.parameters import COMMON_CONSTRAINTS, Constraint, check_parameters
 from hgbt.estimators.storing import StoringMixin
 from hgbt.estimators.training import Given, Training
 from hgbt.jit.views import Array
@@ -76,7 +76,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
     offset_column: int | str | None = None
 
     __metadata_request__fit = {"groups": False}  # a search's groups are for its splitter
-    _forms: ClassVar[dict[str, list[Form]]] = COMMON_FORMS
+    _constraints: ClassVar[dict[str, list[Constraint]]] = COMMON_CONSTRAINTS
     # Fitting sets these, beside the attributes that end in an underscore.
     _STATE: ClassVar[tuple[str, ...]] = (
         "_forest",
@@ -133,7 +133,7 @@ class BaseHistGB(ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstima
 
     @with_callbacks
     def _fit(self, train: Given, validation: Given, cluster: Cluster = ALONE) -> Self:
-        check_parameters(self, self._forms)
+        check_parameters(self, self._constraints)
         warn_of_idle_parameters(self)
         if validation.X is None and any(
             value is not None

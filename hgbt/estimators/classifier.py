@@ -13,7 +13,7 @@ from sklearn.utils import column_or_1d
 from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_weights
-from hgbt.estimators.parameters import COMMON_FORMS, DICT, FUNCTION, NONE, one_of
+from hgbt.estimators.parameters import COMMON_CONSTRAINTS, DICT, FUNCTION, NONE, one_of
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 from hgbt.losses.classification import Logistic, Softmax
@@ -54,7 +54,7 @@ class HistGBClassifier(ClassifierMixin, BaseHistGB):
     _: KW_ONLY
     class_weight: Any = None
 
-    _forms = COMMON_FORMS | {
+    _constraints = COMMON_CONSTRAINTS | {
         "loss": [one_of("log_loss"), FUNCTION],
         "class_weight": [one_of("balanced"), DICT, NONE],
     }

@@ -13,7 +13,7 @@ MAX_LEAVES = 2**24
 MAX_THREADS = 1024
 
 
-class Form(NamedTuple):
+class Constraint(NamedTuple):
     description: str
     fits: Callable[[Any], bool]
 
@@ -26,26 +26,26 @@ def _is_bool(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
-def integer(low: int, high: int = 2**31 - 1) -> Form:
+def integer(low: int, high: int = 2**31 - 1) -> Constraint:
     span = f"of at least {low}" if high == 2**31 - 1 else f"from {low} to {high}"
-    return Form(
+    return Constraint(
         f"an int {span}",
         lambda v: isinstance(v, Integral) and not _is_bool(v) and low <= int(v) <= high,
     )
 
 
-def real(interval: str) -> Form:
+def real(interval: str) -> Constraint:
     """Accept the numbers of an interval that is written as in `(0, 1]`."""
     low, high = map(float, interval[1:-1].split(","))
     ends = [end for end, sign in ((low, interval[0]), (high, interval[-1])) if sign in "[]"]
-    return Form(
+    return Constraint(
         f"a number in {interval}",
         lambda v: isinstance(v, Real) and not _is_bool(v) and (low < float(v) < high or v in ends),
     )
 
 
-def one_of(*options: str) -> Form:
-    return Form(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
+def one_of(*options: str) -> Constraint:
+    return Constraint(", ".join(map(repr, options)), lambda v: isinstance(v, str) and v in options)
 
 
 def is_splitter(value: Any) -> bool:
@@ -60,27 +60,27 @@ def _is_list(value: Any) -> bool:
     )
 
 
-NONE = Form("None", lambda v: v is None)
+NONE = Constraint("None", lambda v: v is None)
 AUTO = one_of("auto")
-BOOL = Form("a bool", _is_bool)
-FUNCTION = Form("a function", callable)
-LIST = Form("a list", _is_list)
-DICT = Form("a dict", lambda v: isinstance(v, Mapping))
-COLUMN = Form("a column's name or position", lambda v: isinstance(v, str | Integral))
-NON_NEGATIVE, SHARE, LEVEL = real("[0, inf)"), real("(0, 1]"), real("(0, 1)")
-LEVELS = Form(
-    "a list of such numbers", lambda v: _is_list(v) and len(v) > 0 and all(map(LEVEL.fits, v))
+BOOL = Constraint("a bool", _is_bool)
+FUNCTION = Constraint("a function", callable)
+LIST = Constraint("a list", _is_list)
+DICT = Constraint("a dict", lambda v: isinstance(v, Mapping))
+COLUMN = Constraint("a column's name or position", lambda v: isinstance(v, str | Integral))
+NON_NEGATIVE, SHARE, QUANTILE = real("[0, inf)"), real("(0, 1]"), real("(0, 1)")
+QUANTILES = Constraint(
+    "a list of such numbers", lambda v: _is_list(v) and len(v) > 0 and all(map(QUANTILE.fits, v))
 )
-SCORER = Form(
+SCORER = Constraint(
     "'loss', the name of a scorer",
     lambda v: isinstance(v, str) and (v == "loss" or v in get_scorer_names()),
 )
-JOBS = Form(
+JOBS = Constraint(
     f"a non-zero int up to {MAX_THREADS}",
     lambda v: integer(-MAX_THREADS, MAX_THREADS).fits(v) and v != 0,
 )
 
-COMMON_FORMS = {
+COMMON_CONSTRAINTS = {
     "learning_rate": [real("(0, inf)"), AUTO],
     "max_iter": [integer(1), AUTO],
     "max_leaf_nodes": [integer(2, MAX_LEAVES), AUTO, NONE],
@@ -96,9 +96,9 @@ COMMON_FORMS = {
     "early_stopping": [AUTO, BOOL],
     "scoring": [SCORER, FUNCTION, NONE],
     "validation_fraction": [
-        LEVEL,
+        QUANTILE,
         integer(1),
-        Form("a splitter", is_splitter),
+        Constraint("a splitter", is_splitter),
         AUTO,
         NONE,
     ],
@@ -107,7 +107,7 @@ COMMON_FORMS = {
     "verbose": [integer(0), BOOL],
     "random_state": [
         integer(0, 2**32 - 1),
-        Form("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
+        Constraint("a RandomState", lambda v: isinstance(v, np.random.RandomState)),
         NONE,
     ],
     "n_jobs": [JOBS, NONE],
@@ -131,11 +131,11 @@ COMMON_FORMS = {
 }
 
 
-def check_parameters(estimator: Any, forms: Mapping[str, list[Form]]) -> None:
-    for name, accepted in forms.items():
+def check_parameters(estimator: Any, constraints: Mapping[str, list[Constraint]]) -> None:
+    for name, accepted in constraints.items():
         value = getattr(estimator, name)
-        if not any(form.fits(value) for form in accepted):
-            wanted = " or ".join(form.description for form in accepted)
+        if not any(constraint.fits(value) for constraint in accepted):
+            wanted = " or ".join(constraint.description for constraint in accepted)
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
                 f"Got {value!r} instead."

@@ -17,7 +17,7 @@ from hgbt.estimators.inputs import finite_numbers
 from hgbt.estimators.parameters import (
     BOOL,
     COLUMN,
-    COMMON_FORMS,
+    COMMON_CONSTRAINTS,
     FUNCTION,
     LIST,
     NONE,
@@ -73,7 +73,7 @@ class HistGBRanker(BaseHistGB):
     normalize: bool = True
     qid_column: int | str | None = None
 
-    _forms = COMMON_FORMS | {
+    _constraints = COMMON_CONSTRAINTS | {
         "loss": [one_of(*LOSSES), FUNCTION],
         "gain": [one_of(*GAINS), LIST, FUNCTION],
         "truncation": [integer(1), NONE],

@@ -12,7 +12,15 @@ from sklearn.utils import Tags, column_or_1d
 from hgbt.estimators.base import BaseHistGB, estimator
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.inputs import check_magnitude, finite_numbers
-from hgbt.estimators.parameters import COMMON_FORMS, FUNCTION, LEVEL, LEVELS, NONE, one_of, real
+from hgbt.estimators.parameters import (
+    COMMON_CONSTRAINTS,
+    FUNCTION,
+    NONE,
+    QUANTILE,
+    QUANTILES,
+    one_of,
+    real,
+)
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 from hgbt.losses.custom import regression_loss
@@ -157,9 +165,9 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     huber_delta: float | str = "auto"
     tweedie_power: float = 1.5
 
-    _forms = COMMON_FORMS | {
+    _constraints = COMMON_CONSTRAINTS | {
         "loss": [one_of(*LOSSES), FUNCTION],
-        "quantile": [LEVEL, LEVELS, NONE],
+        "quantile": [QUANTILE, QUANTILES, NONE],
         "huber_delta": [one_of("auto"), real("(0, inf)")],
         "tweedie_power": [real("[1, 2]")],
     }
@@ -194,8 +202,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         if not self._link.quantiles:
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         shares = [
-            d2_pinball_score(y, column, sample_weight=sample_weight, alpha=level)
-            for column, level in zip(predicted.T, self._link.quantiles, strict=True)
+            d2_pinball_score(y, column, sample_weight=sample_weight, alpha=quantile)
+            for column, quantile in zip(predicted.T, self._link.quantiles, strict=True)
         ]
         return float(np.mean(shares))
 
@@ -219,7 +227,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     def _listed_quantiles(self) -> tuple[float, ...]:
         return (
             tuple(map(float, self.quantile))
-            if self.loss == "quantile" and LEVELS.fits(self.quantile)
+            if self.loss == "quantile" and QUANTILES.fits(self.quantile)
             else ()
         )
 
@@ -251,8 +259,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
                 )
             if self._listed_quantiles() and n_outputs > 1:
                 raise ValueError("A list of quantiles needs a y of one column.")
-            levels = self._listed_quantiles() or [self.quantile] * n_outputs
-            return Quantile(levels, spreads=find_spreads(labels))
+            quantiles = self._listed_quantiles() or [self.quantile] * n_outputs
+            return Quantile(quantiles, spreads=find_spreads(labels))
         if self.loss == "huber":
             delta = (
                 Huber.choose_delta(labels)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from hgbt.estimators.parameters import COMMON_FORMS, check_parameters
+from hgbt.estimators.parameters import COMMON_CONSTRAINTS, check_parameters
 from hgbt.model import container
 from hgbt.model.invariants import require
 from hgbt.model.state import VERSION, Record, check_version, describe, rebuild
@@ -103,7 +103,7 @@ def _from_content(content: bytes) -> Any:
             "Upgrade hgbt"
         )
     _restore(model, state)
-    check_parameters(model, {"n_jobs": COMMON_FORMS["n_jobs"]})  # prediction reads no other
+    check_parameters(model, {"n_jobs": COMMON_CONSTRAINTS["n_jobs"]})  # prediction reads no other
     return model
 
 

@@ -10,13 +10,13 @@ from scipy.special import roots_legendre
 from hgbt.explain.importances import source_columns
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Struct
-from hgbt.jit.vectors import larger
+from hgbt.jit.vectors import maximum
 from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
 from hgbt.table.schema import Schema
 
 
-class Tour(Struct):
+class Paths(Struct):
     starts: Array  # per tree: its root
     visits: Array  # depth first: a split going down, and its complement coming back up
     rule_starts: Array  # per tree: its part of `points` and `point_weights`
@@ -81,7 +81,7 @@ class Tour(Struct):
                 node = pending[n_pending]
                 if node >= 0 and left[node] == LEAF:
                     # A path of d players gives degree d - 1, and n points are exact to 2n - 1.
-                    self.rule_sizes[tree] = larger(self.rule_sizes[tree], n_players[node] + 1 >> 1)
+                    self.rule_sizes[tree] = maximum(self.rule_sizes[tree], n_players[node] + 1 >> 1)
                     continue
                 self.visits[n_visits] = node
                 n_visits += 1
@@ -90,7 +90,7 @@ class Tour(Struct):
                     continue
                 if node != root:
                     last_edges[self.player[parents[node]]] = node
-                edge = larger(root, last_edges[self.player[node]])
+                edge = maximum(root, last_edges[self.player[node]])
                 self.earlier[node], pending[n_pending] = edge, ~node
                 for side in range(2):
                     child = left[node] + side

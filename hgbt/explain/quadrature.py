@@ -18,16 +18,16 @@ Where a player splits twice on a path, the differences add up to its s at the le
 
 import numpy as np
 
-from hgbt.explain.paths import Tour
+from hgbt.explain.paths import Paths
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job
-from hgbt.jit.vectors import load, smaller, store, where
+from hgbt.jit.vectors import load, minimum, store, where
 from hgbt.jit.views import Array, aligned_empty, clear, flat
 from hgbt.table.table import Table
 
 LANES = 8
 MOST_ROWS = 128  # in a block: enough to repay a split's divisions, and few enough for the cache
-MOST_POINTS = 32  # in one tour of a tree, or scratch would grow as the square of its depth
+MOST_POINTS = 32  # in one pass over a tree, or scratch would grow as the square of its depth
 MOST_SCRATCH = 2**21  # numbers per thread; very deep or very wide models get smaller blocks
 HOT = -1  # all bits, as a vector's comparison gives
 
@@ -35,7 +35,7 @@ HOT = -1  # all bits, as a vector's comparison gives
 class Quadrature(Job):
     """Adds the SHAP values of `n_tasks` blocks of rows, from `first_row` on, to `values`."""
 
-    tour: Tour
+    paths: Paths
     table: Table
     places: Array  # (n_players, 2): the columns of `values` that get half of its credit each
     values: Array  # (n_rows, n_columns, n_outputs)
@@ -49,34 +49,34 @@ class Quadrature(Job):
     is_listed: Array  # per level code; all zero between splits
 
     def __init__(
-        self, tour: Tour, table: Table, places: Array, values: Array, n_threads: int
+        self, paths: Paths, table: Table, places: Array, values: Array, n_threads: int
     ) -> None:
-        self.tour, self.table, self.places, self.values = tour, table, places, values
+        self.paths, self.table, self.places, self.values = paths, table, places, values
         self.n_tasks = self.first_row = 0
-        n_slots, n_points = int(tour.slot.max()) + 1, min(MOST_POINTS, int(tour.rule_sizes.max()))
-        per_row = len(tour.columns) + len(places) + n_slots * (n_points + 1)
+        n_slots, n_points = int(paths.slot.max()) + 1, min(MOST_POINTS, int(paths.rule_sizes.max()))
+        per_row = len(paths.columns) + len(places) + n_slots * (n_points + 1)
         n_rows = min(MOST_ROWS, MOST_SCRATCH // per_row + 1, -(-table.n_rows // n_threads))
         self.block_size = size = -(-n_rows // LANES) * LANES
-        self.tiles = aligned_empty((n_threads, len(tour.columns), size), np.float64)
+        self.tiles = aligned_empty((n_threads, len(paths.columns), size), np.float64)
         self.credits = aligned_empty((n_threads, len(places), size), np.float64)
         self.terms = aligned_empty((n_threads, n_slots, n_points, size), np.float64)
         self.hot = aligned_empty((n_threads, n_slots, size))
-        self.is_listed = np.zeros((n_threads, int(tour.levels.max(initial=0)) + 2), np.int8)
+        self.is_listed = np.zeros((n_threads, int(paths.levels.max(initial=0)) + 2), np.int8)
         self.tiles[:], self.hot[:, 0] = 0, HOT  # spare lanes compute too, and need valid codes
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        tour, begin = self.tour, self.first_row + task * self.block_size
-        n_rows = smaller(self.block_size, self.table.n_rows - begin)
-        for i in range(len(tour.columns)):
-            self.table.read(tour.columns[i], begin, self.tiles[thread, i][:n_rows])
+        paths, begin = self.paths, self.first_row + task * self.block_size
+        n_rows = minimum(self.block_size, self.table.n_rows - begin)
+        for i in range(len(paths.columns)):
+            self.table.read(paths.columns[i], begin, self.tiles[thread, i][:n_rows])
         credits, places, values = self.credits[thread], self.places, self.values[begin:]
         for output in range(values.shape[2]):
             clear(flat(credits))
-            for tree in range(output, len(tour.rule_sizes), values.shape[2]):
-                end = tour.rule_starts[tree] + tour.rule_sizes[tree]
-                for first in range(tour.rule_starts[tree], end, MOST_POINTS):
-                    self.explain_tree(tree, first, smaller(first + MOST_POINTS, end), thread)
+            for tree in range(output, len(paths.rule_sizes), values.shape[2]):
+                end = paths.rule_starts[tree] + paths.rule_sizes[tree]
+                for first in range(paths.rule_starts[tree], end, MOST_POINTS):
+                    self.explain_tree(tree, first, minimum(first + MOST_POINTS, end), thread)
             for row in range(n_rows):
                 for player in range(len(places)):
                     for member in range(2):
@@ -85,38 +85,38 @@ class Quadrature(Job):
     @kernel
     def explain_tree(self, tree: int, first: int, end: int, thread: int) -> None:
         """Add to the credits what a range of a tree's points contributes to the integral."""
-        tour, terms, hot = self.tour, self.terms[thread], self.hot[thread]
-        points, weights = tour.points[first:end], tour.point_weights[first:end]
+        paths, terms, hot = self.paths, self.terms[thread], self.hot[thread]
+        points, weights = paths.points[first:end], paths.point_weights[first:end]
         products = flat(terms[0][: len(points)])
         for i in range(len(products)):
             products[i] = 1.0
         # A tree has one visit fewer than it has nodes.
-        for visit in range(tour.starts[tree] - tree, tour.starts[tree + 1] - tree - 1):
-            node = tour.visits[visit]
+        for visit in range(paths.starts[tree] - tree, paths.starts[tree + 1] - tree - 1):
+            node = paths.visits[visit]
             if node >= 0:
-                _route(tour, node, self.tiles[thread], self.is_listed[thread], hot)
-                _go_down(tour, node, points, hot, terms)
+                _route(paths, node, self.tiles[thread], self.is_listed[thread], hot)
+                _go_down(paths, node, points, hot, terms)
             else:
-                _come_up(tour, ~node, points, weights, hot, terms, self.credits[thread])
+                _come_up(paths, ~node, points, weights, hot, terms, self.credits[thread])
 
 
 @inline
-def _route(tour: Tour, node: int, tile: Array, is_listed: Array, hot: Array) -> None:
+def _route(paths: Paths, node: int, tile: Array, is_listed: Array, hot: Array) -> None:
     """Find the rows that are hot on each edge of a split."""
-    values, was_hot = tile[tour.column[node]], hot[tour.slot[tour.earlier[node]]]
-    slot = tour.slot[tour.left[node]]
+    values, was_hot = tile[paths.column[node]], hot[paths.slot[paths.earlier[node]]]
+    slot = paths.slot[paths.left[node]]
     hot_left, hot_right = hot[slot], hot[slot + 1]
-    threshold, if_missing = tour.threshold[node], HOT * (tour.missing_left[node] != 0)
+    threshold, if_missing = paths.threshold[node], HOT * (paths.missing_left[node] != 0)
     if threshold == threshold:
         for row in range(0, len(values), LANES):
             value = load(values, row, LANES)
             store(hot_left, row, where(value <= threshold, HOT, 0))
     else:
-        levels = tour.levels[tour.level_starts[node] : tour.level_starts[node + 1]]
+        levels = paths.levels[paths.level_starts[node] : paths.level_starts[node + 1]]
         for i in range(len(levels)):
             is_listed[levels[i]] = HOT
         for row in range(len(values)):
-            hot_left[row] = is_listed[int(smaller(values[row], len(is_listed) - 1.0))]
+            hot_left[row] = is_listed[int(minimum(values[row], len(is_listed) - 1.0))]
         for i in range(len(levels)):
             is_listed[levels[i]] = 0
     for row in range(0, len(values), LANES):
@@ -127,13 +127,13 @@ def _route(tour: Tour, node: int, tile: Array, is_listed: Array, hot: Array) -> 
 
 
 @inline
-def _go_down(tour: Tour, node: int, points: Array, hot: Array, terms: Array) -> None:
-    earlier = tour.earlier[node]
-    was_hot, cover_before = hot[tour.slot[earlier]], tour.cover[earlier]
-    for child in range(tour.left[node], tour.left[node] + 2):
-        is_hot, cover, factor = hot[tour.slot[child]], tour.cover[child], tour.factor[child]
-        above, below = terms[tour.slot[node]], terms[tour.slot[child]]
-        stays_cold = factor * tour.share[child]
+def _go_down(paths: Paths, node: int, points: Array, hot: Array, terms: Array) -> None:
+    earlier = paths.earlier[node]
+    was_hot, cover_before = hot[paths.slot[earlier]], paths.cover[earlier]
+    for child in range(paths.left[node], paths.left[node] + 2):
+        is_hot, cover, factor = hot[paths.slot[child]], paths.cover[child], paths.factor[child]
+        above, below = terms[paths.slot[node]], terms[paths.slot[child]]
+        stays_cold = factor * paths.share[child]
         for point in range(len(points)):
             t, given, product = points[point], above[point], below[point]
             scale = factor / (t + cover_before * (1 - t))
@@ -146,19 +146,19 @@ def _go_down(tour: Tour, node: int, points: Array, hot: Array, terms: Array) -> 
 
 @inline
 def _come_up(
-    tour: Tour, node: int, points: Array, weights: Array, hot: Array, terms: Array, credits: Array
+    paths: Paths, node: int, points: Array, weights: Array, hot: Array, terms: Array, credits: Array
 ) -> None:
-    earlier, child, credit = tour.earlier[node], tour.left[node], credits[tour.player[node]]
-    slot = tour.slot[child]
-    was_hot, hot_left = hot[tour.slot[earlier]], hot[slot]
+    earlier, child, credit = paths.earlier[node], paths.left[node], credits[paths.player[node]]
+    slot = paths.slot[child]
+    was_hot, hot_left = hot[paths.slot[earlier]], hot[slot]
     for point in range(len(points)):
         t, weight = points[point], weights[point]
-        before = _hot_slope(tour.cover[earlier], t)
-        if_left = weight * (_hot_slope(tour.cover[child], t) - before)
-        if_right = weight * (_hot_slope(tour.cover[child + 1], t) - before)
+        before = _hot_slope(paths.cover[earlier], t)
+        if_left = weight * (_hot_slope(paths.cover[child], t) - before)
+        if_right = weight * (_hot_slope(paths.cover[child + 1], t) - before)
         if_cold = weight * (-1 / (1 - t) - before)  # whatever z is, so staying cold earns nothing
         lefts, rights = terms[slot, point], terms[slot + 1, point]
-        totals = terms[tour.slot[node], point]
+        totals = terms[paths.slot[node], point]
         for row in range(0, len(credit), LANES):
             left, right = load(lefts, row, LANES), load(rights, row, LANES)
             store(totals, row, left + right)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hgbt.explain.paths import Tour
+from hgbt.explain.paths import Paths
 from hgbt.explain.quadrature import LANES, Quadrature
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
@@ -28,15 +28,15 @@ def shap_values(
     forest: Forest, schema: Schema, table: Table, n_jobs: int | None, used_only: bool = False
 ) -> tuple[Array, Array]:
     """Return the user's columns, all or those in use, and values by row, column and output."""
-    tour = forest.compiled(Tour, schema)
-    columns = np.unique(tour.members) if used_only else np.arange(schema.n_columns)
+    paths = forest.compiled(Paths, schema)
+    columns = np.unique(paths.members) if used_only else np.arange(schema.n_columns)
     values = np.zeros((table.n_rows, len(columns), forest.n_outputs))
-    row_work = int(np.diff(forest.starts) @ tour.rule_sizes)
+    row_work = int(np.diff(forest.starts) @ paths.rule_sizes)
     if not row_work:
         return columns, values
     n_useful = min(row_work * table.n_rows // THREAD_WORK, -(-table.n_rows // LANES))
     with Team.for_work(n_useful, n_jobs) as team:
-        job = Quadrature(tour, table, np.searchsorted(columns, tour.members), values, team.size)
+        job = Quadrature(paths, table, np.searchsorted(columns, paths.members), values, team.size)
         batch = team.size * job.block_size * (1 + BATCH_WORK // (row_work * job.block_size))
         for first in range(0, table.n_rows, batch):
             job.first_row = first

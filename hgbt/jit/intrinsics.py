@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 
-from hgbt.jit.primitives import F64, I8, I32, Emission, call_symbol, primitive
+from hgbt.jit.numba_api import F64, I8, I32, Context, Emission, types
+from hgbt.jit.primitives import call_symbol, primitive
 from hgbt.jit.views import CHECKED, View, locate, parts, widened
 
 
@@ -20,7 +20,7 @@ def _prefetch(builder: Any, place: Any, nearness: int) -> None:
 def prefetch(view: View, index: Any) -> Emission:
     """Start to load an item of a flat view. The index may lie outside it."""
 
-    def emit(context: Any, builder: Any, array: Any, at: Any) -> None:
+    def emit(context: Context, builder: Any, array: Any, at: Any) -> None:
         place = builder.gep(parts(builder, array)[0], [at])
         _prefetch(builder, builder.bitcast(place, I8.as_pointer()), 3)
 
@@ -40,10 +40,8 @@ def peek(address: Any, number: Any) -> Emission:
     """Read a number of the given type, such as `np.float32`, from any address."""
     kind = number.instance_type
 
-    def emit(context: Any, builder: Any, at: Any, _: Any) -> Any:
-        value = builder.load(
-            builder.inttoptr(at, context.get_value_type(kind).as_pointer()), align=1
-        )
+    def emit(context: Context, builder: Any, at: Any, _: Any) -> Any:
+        value = builder.load(builder.inttoptr(at, context.value_type(kind).as_pointer()), align=1)
         return context.cast(builder, value, kind, widened(kind))
 
     return widened(kind), emit
@@ -76,7 +74,7 @@ def multiply_add(first: Any, second: Any, third: Any) -> Emission:
 
 def _atomic(operation: str) -> Callable[..., Any]:
     def update(view: View, index: Any, value: Any) -> Emission:
-        def emit(context: Any, builder: Any, array: Any, at: Any, operand: Any) -> Any:
+        def emit(context: Context, builder: Any, array: Any, at: Any, operand: Any) -> Any:
             place = locate(context, builder, array, [at])
             return builder.atomic_rmw(operation, place, operand, "seq_cst")
 
@@ -90,7 +88,7 @@ fetch_add, exchange = _atomic("add"), _atomic("xchg")
 
 @primitive
 def atomic_load(view: View, index: Any) -> Emission:
-    def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any, at: Any) -> Any:
         return builder.load_atomic(locate(context, builder, array, [at]), "seq_cst", 8)
 
     return types.int64, emit
@@ -100,10 +98,10 @@ def atomic_load(view: View, index: Any) -> Emission:
 def pass_on(failed: Any) -> Emission:
     """End this kernel as out of bounds, if a job that it ran went out of bounds."""
 
-    def emit(context: Any, builder: Any, condition: Any) -> None:
+    def emit(context: Context, builder: Any, condition: Any) -> None:
         if CHECKED:
             with builder.if_then(condition, likely=False):
-                context.call_conv.return_user_exc(builder, IndexError, ())
+                context.raise_out_of_bounds(builder)
 
     return types.none, emit
 
@@ -112,7 +110,7 @@ def pass_on(failed: Any) -> Emission:
 def relax() -> Emission:
     """Tell the processor that this is a waiting loop."""
 
-    def emit(context: Any, builder: Any) -> None:
+    def emit(context: Context, builder: Any) -> None:
         if platform.machine().lower() in ("x86_64", "amd64"):
             call_symbol(builder, "llvm.x86.sse2.pause", ir.VoidType())
 

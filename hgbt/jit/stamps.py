@@ -17,27 +17,28 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import llvmlite
-import numba
 import numpy as np
 from llvmlite import binding
 
 from hgbt.jit.cache import PACKAGE, UNCACHED, digest
+from hgbt.jit.numba_api import VERSION as NUMBA_VERSION
+from hgbt.jit.numba_api import config
 
 _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy"}  # for which their versions stand
 # Any other setting of Numba's may change the code.
 _IDLE_SETTING = re.compile("CACHE|COLOR|CUDA|DUMP|THREAD|TRACE|WARN")
-_SETTINGS = [key for key in dir(numba.config) if key.isupper() and not _IDLE_SETTING.search(key)]
+_SETTINGS = [key for key in dir(config) if key.isupper() and not _IDLE_SETTING.search(key)]
 
 
 def _settings() -> str:
-    return digest([getattr(numba.config, key) for key in _SETTINGS])
+    return digest([getattr(config, key) for key in _SETTINGS])
 
 
 # Read now: Numba keeps some settings from its start, and an upgrade replaces the files.
 _FIXED = digest(
     [path.read_bytes() for path in sorted(PACKAGE.glob("jit/*.py"))] or UNCACHED,
-    (sys.version_info[:2], np.__version__, numba.__version__),
+    (sys.version_info[:2], np.__version__, NUMBA_VERSION),
     (llvmlite.__version__, binding.llvm_version_info),
     _settings(),
 )

@@ -2,7 +2,7 @@
 
 A `Struct` declares its fields as annotations: arrays, ints, floats and other structs. A kernel
 receives one pointer, reads the fields through it and calls the `@kernel` methods. Kernels see what
-Python assigns later; Python sees only what kernels write into arrays.
+Python assigns later, but no strings; Python sees only what kernels write into arrays.
 """
 
 import inspect
@@ -11,15 +11,12 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_getattr_generic, lower_setattr_generic, models, register_model
 
 from hgbt.jit.cache import digest
 from hgbt.jit.compiler import Kernel, kernel, type_of
 from hgbt.jit.intrinsics import pass_on
-from hgbt.jit.primitives import I8, I32, I64, Emission, primitive
+from hgbt.jit.numba_api import I64, Context, Emission, Type, call_entry, represent_as_pointer, types
+from hgbt.jit.primitives import primitive
 from hgbt.jit.stamps import stamp
 from hgbt.jit.views import View, address_of_data, words_of
 
@@ -44,8 +41,8 @@ class Struct:
         words = [self._entry_address()]
         for name in self.compiled_type.fields:
             words += _words(getattr(self, name))
-        self._memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
-        return address_of_data(self._memory)
+        self.__dict__["_memory"] = memory = np.array(_GAP + words + _GAP, np.int64)[len(_GAP) :]
+        return address_of_data(memory)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.__dict__[name] = value
@@ -54,7 +51,7 @@ class Struct:
             if kind is not _ANY_JOB and type_of(value) is not kind:
                 raise TypeError(f"{name} was compiled as {kind}")
             for at, word in enumerate(_words(value), start):
-                self._memory[at] = word
+                self.__dict__["_memory"][at] = word
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the packed addresses, which a copy must work out for itself."""
@@ -87,7 +84,7 @@ def _fields(owner: type) -> tuple[tuple[str, Any], ...]:
     found: dict[str, Any] = {}
     for base in reversed(owner.__mro__):
         found |= inspect.get_annotations(base)
-    return tuple(found.items())
+    return tuple((name, hint) for name, hint in found.items() if hint is not str)
 
 
 def _words(value: Any) -> tuple[int, ...]:
@@ -100,9 +97,8 @@ def _words(value: Any) -> tuple[int, ...]:
     return (int(getattr(value, "address", value)),)
 
 
-class StructType(types.Type):
+class StructType(Type):
     def __init__(self, owner: type, kinds: tuple) -> None:
-        self.owner = owner
         self.fields: dict[str, tuple[int, Any]] = {}
         start = 1  # the first word is a job's machine code
         for (name, _), kind in zip(_fields(owner), kinds, strict=True):
@@ -110,53 +106,14 @@ class StructType(types.Type):
             start += 1 + kind.ndim if isinstance(kind, View) else 1
         members = {name: getattr(owner, name) for name in dir(owner)}
         methods = {name: each for name, each in members.items() if isinstance(each, Kernel)}
+        self.methods = {name: method.template for name, method in methods.items()}
         layout = [*self.fields], [kind.name for kind in kinds], [*methods]
         super().__init__(f"{owner.__qualname__}_{digest(layout, stamp(*methods.values()))}")
 
 
 _TYPES: dict[tuple, StructType] = {}
 _ANY_JOB = StructType(Job, (types.int64,))
-register_model(StructType)(models.OpaqueModel)
-
-
-@infer_getattr
-class _Attributes(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, kind: StructType, name: str) -> Any:
-        if name in kind.fields:
-            return kind.fields[name][1]
-        method = getattr(kind.owner, name, None)
-        return _Method(method.template, kind) if isinstance(method, Kernel) else None
-
-
-class _Method(types.BoundFunction):
-    @property
-    def key(self) -> tuple:
-        return self.typing_key, self.this
-
-
-register_model(_Method)(models.OpaqueModel)
-
-
-def _field(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) -> Any:
-    start, field = kind.fields[name]
-    word = builder.gep(builder.bitcast(pointer, I64.as_pointer()), [I64(start)])
-    return builder.bitcast(word, context.get_value_type(field).as_pointer())
-
-
-@lower_getattr_generic(StructType)
-def _read(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) -> Any:
-    if name not in kind.fields:
-        return context.get_bound_function(builder, pointer, kind)
-    return builder.load(_field(context, builder, kind, pointer, name))
-
-
-@lower_setattr_generic(StructType)
-def _write(context: Any, builder: Any, call: Any, values: tuple, name: str) -> None:
-    kind, given = call.args
-    value = context.cast(builder, values[1], given, kind.fields[name][1])
-    builder.store(value, _field(context, builder, kind, values[0], name))
+represent_as_pointer(StructType)
 
 
 @primitive
@@ -168,13 +125,9 @@ def address_of(job: StructType) -> Emission:
 def run_task(address: Any, task: Any, thread: Any) -> Emission:
     """Call the `run` method of the job at an address; return whether it went out of bounds."""
 
-    def emit(context: Any, builder: Any, job: Any, *numbers: Any) -> Any:
-        pointer = I8.as_pointer()
-        method = ir.FunctionType(I32, [pointer, pointer, I64, I64, I64])
-        code = builder.load(builder.inttoptr(job, method.as_pointer().as_pointer()))
-        with builder.goto_entry_block():
-            place = builder.bitcast(builder.alloca(I64), pointer)
-        return builder.icmp_signed(">", builder.call(code, [place, place, job, *numbers]), I32(0))
+    def emit(context: Context, builder: Any, job: Any, *numbers: Any) -> Any:
+        entry = builder.load(builder.inttoptr(job, I64.as_pointer()))
+        return call_entry(builder, entry, job, *numbers)
 
     return types.boolean, emit
 

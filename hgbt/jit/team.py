@@ -18,7 +18,6 @@ from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 import joblib
-from numba import types
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.intrinsics import (
@@ -31,12 +30,13 @@ from hgbt.jit.intrinsics import (
     release,
     yield_core,
 )
+from hgbt.jit.numba_api import types
 from hgbt.jit.structs import Job, Struct, address_of, call, run_task
 from hgbt.jit.views import Array, aligned_empty
 
-# A thread's desk. Its ticket holds the end of its tasks above bit 32, and the next one below.
+# A thread's queue. Its ticket holds the end of its tasks above bit 32, and the next one below.
 TICKET, JOB, ASLEEP, LOCK = range(4)
-DONE, FAILED, CLOSED = 0, 1, 8  # the board; idle helpers watch only its second cache line
+DONE, FAILED, CLOSED = 0, 1, 8  # of the status; idle helpers watch only its second cache line
 LOW_HALF = 2**32 - 1
 SPINS, YIELDS = 400, 1200  # waiting turns before a thread yields its core, and before it sleeps
 PATIENCE = 2e-4  # seconds to wait for a helper to end; one without a core ends when it gets one
@@ -67,14 +67,14 @@ class Team(Struct):
     """The caller and `size - 1` helpers, which live as long as the `with` block."""
 
     size: int
-    board: Array
-    desks: Array
+    status: Array
+    queues: Array
 
     def __init__(self, size: int) -> None:
         self.size = size
         memory = aligned_empty((size + 1, 16))  # two cache lines each
         memory[:] = 0
-        self.board, self.desks = memory[0], memory[1:]
+        self.status, self.queues = memory[0], memory[1:]
         self._n_helpers = 0
         self._ended: SimpleQueue[int] = SimpleQueue()
         dispatch: Any = Team.dispatch
@@ -92,7 +92,7 @@ class Team(Struct):
                 if thread == 1:
                     self.assist(0)  # loads the helpers' code here, where Ctrl-C can reach
                     self.wake(0)
-                self.desks[thread, LOCK] = lock = _new_lock()
+                self.queues[thread, LOCK] = lock = _new_lock()
                 weakref.finalize(self, _free_lock, lock).atexit = False
                 self._n_helpers = thread
                 # Unlike `Thread.start`, this does not wait for the thread to be given a core.
@@ -110,7 +110,7 @@ class Team(Struct):
     def __exit__(self, *exception: object) -> None:
         if not self._n_helpers:
             return
-        self.board[CLOSED] = 1
+        self.status[CLOSED] = 1
         for thread in range(1, self._n_helpers + 1):
             self.wake(thread)
         with suppress(Empty):
@@ -162,68 +162,79 @@ class Team(Struct):
 
     @kernel
     def dispatch(self, job: int, n_tasks: int) -> None:
-        board = self.board
+        status = self.status
         if self.size == 1 or n_tasks == 1:
             for task in range(n_tasks):
                 call(job, task, 0)
             return
-        board[DONE] = 0
+        status[DONE] = 0
         end = n_tasks
         for thread in range(self.size - 1, -1, -1):
             begin = (n_tasks * thread + self.size - 1) // self.size
             if begin < end:
-                self.desks[thread, JOB] = job
-                exchange(self.desks[thread], TICKET, end << 32 | begin)
+                self.queues[thread, JOB] = job
+                exchange(self.queues[thread], TICKET, end << 32 | begin)
                 self.wake(thread)
             end = begin
         self.take_tasks(0)
         turns = 0
-        while atomic_load(board, DONE) < n_tasks:
+        while atomic_load(status, DONE) < n_tasks:
             turns += 1
             _wait(turns)
-        pass_on(board[FAILED] > 0)
+        pass_on(status[FAILED] > 0)
 
     @kernel
     def take_tasks(self, thread: int) -> None:
         n_done = 0
         for step in range(self.size):
-            desk = self.desks[thread + step - (self.size if thread + step >= self.size else 0)]
-            while _has_task(atomic_load(desk, TICKET)):
-                ticket = fetch_add(desk, TICKET, 1)
+            queue = self.queues[thread + step - (self.size if thread + step >= self.size else 0)]
+            while _has_task(atomic_load(queue, TICKET)):
+                ticket = fetch_add(queue, TICKET, 1)
                 if _has_task(ticket):
-                    if run_task(desk[JOB], ticket & LOW_HALF, thread):
-                        self.board[FAILED] = 1
+                    if run_task(queue[JOB], ticket & LOW_HALF, thread):
+                        self.status[FAILED] = 1
                     n_done += 1
         if n_done:
-            fetch_add(self.board, DONE, n_done)
+            fetch_add(self.status, DONE, n_done)
 
     @kernel
     def assist(self, thread: int) -> None:
+        """Take tasks until the team closes. A helper sleeps by acquiring a lock that it holds.
+
+        Each side writes first and reads second, so at least one of them sees the other:
+
+            helper: set ASLEEP, then look for a task       caller: post a task, then `wake`
+
+            the helper sees    ASLEEP is cleared by    the caller            the helper
+            no task            the caller, later       releases the lock     sleeps until then
+            a task             the helper              does nothing          goes on
+            a task             the caller              releases the lock     takes it back at once
+        """
         if thread == 0:
             return
-        desk, turns = self.desks[thread], 0
-        acquire(desk[LOCK])  # so that the next attempt sleeps
-        while not atomic_load(self.board, CLOSED):
+        queue, turns = self.queues[thread], 0
+        acquire(queue[LOCK])  # so that the next attempt sleeps
+        while not atomic_load(self.status, CLOSED):
             turns += 1
-            if _has_task(atomic_load(desk, TICKET)):
+            if _has_task(atomic_load(queue, TICKET)):
                 self.take_tasks(thread)
                 turns = 0
             elif turns < YIELDS:
                 _wait(turns)
             else:
-                exchange(desk, ASLEEP, 1)
-                needed = _has_task(atomic_load(desk, TICKET)) or atomic_load(self.board, CLOSED) > 0
-                # Whoever clears the flag owns the wake-up. If the caller did, the lock is released.
-                if not needed or exchange(desk, ASLEEP, 0) == 0:
-                    acquire(desk[LOCK])
+                exchange(queue, ASLEEP, 1)
+                ticket = atomic_load(queue, TICKET)
+                needed = _has_task(ticket) or atomic_load(self.status, CLOSED) > 0
+                if not needed or exchange(queue, ASLEEP, 0) == 0:
+                    acquire(queue[LOCK])
                 turns = 0
-        release(desk[LOCK])
+        release(queue[LOCK])
 
     @kernel
     def wake(self, thread: int) -> None:
-        desk = self.desks[thread]
-        if atomic_load(desk, ASLEEP) and exchange(desk, ASLEEP, 0):
-            release(desk[LOCK])
+        queue = self.queues[thread]
+        if atomic_load(queue, ASLEEP) and exchange(queue, ASLEEP, 0):
+            release(queue[LOCK])
 
 
 @cache

@@ -9,15 +9,25 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import models, register_model
 
-from hgbt.jit.primitives import I8, I32, I64, Emission, extend, primitive
+from hgbt.jit.numba_api import (
+    I8,
+    I32,
+    I64,
+    Context,
+    Emission,
+    Type,
+    alloca_once,
+    represent_as_value,
+    types,
+)
+from hgbt.jit.primitives import extend, primitive
 from hgbt.jit.views import View, indices_of, locate
 
+Numbers = Any  # in a kernel: a vector or a scalar, for formulas that serve both
 
-class Vector(types.Type):
+
+class Vector(Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector_{dtype}_{lanes}")
@@ -31,17 +41,14 @@ def _machine_type(kind: Any) -> Any:
     return ir.IntType(1 if kind == types.boolean else kind.bitwidth)
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, _machine_type(vector))
+represent_as_value(Vector, _machine_type)
 
 
 def pick_lanes(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
-def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+def _convert(context: Context, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
     """Cast a scalar, and copy it to every lane if a vector is wanted."""
     if isinstance(given, Vector):
         return value
@@ -66,7 +73,7 @@ def _define_operator(names: list[str], for_ints: str | None, for_floats: str | N
         instruction = for_floats if is_float else for_ints
         compares = instruction in ("<", "<=", "==", "!=", ">=", ">")
 
-        def emit(context: Any, builder: Any, a: Any, b: Any) -> Any:
+        def emit(context: Context, builder: Any, a: Any, b: Any) -> Any:
             a, b = (
                 _convert(context, builder, a, left, kind),
                 _convert(context, builder, b, right, kind),
@@ -103,7 +110,7 @@ def _lane(vector: Vector, index: Any) -> Emission:
     return vector.dtype, lambda context, builder, value, at: builder.extract_element(value, at)
 
 
-def _point_at(context: Any, builder: Any, array: Any, index: Any, at: Any, kind: Vector) -> Any:
+def _point_at(context: Context, builder: Any, array: Any, index: Any, at: Any, kind: Vector) -> Any:
     indices = indices_of(context, builder, index, at)
     place = locate(context, builder, array, indices, I64(kind.lanes))
     return builder.bitcast(place, _machine_type(kind).as_pointer())
@@ -116,7 +123,7 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
         return None
     kind = Vector(view.dtype, lanes.literal_value)
 
-    def emit(context: Any, builder: Any, array: Any, at: Any, _: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any, at: Any, _: Any) -> Any:
         return builder.load(_point_at(context, builder, array, index, at, kind), align=1)
 
     return kind, emit
@@ -124,7 +131,7 @@ def load(view: View, index: Any, lanes: Any) -> Emission:
 
 @primitive
 def store(view: View, index: Any, vector: Vector) -> Emission:
-    def emit(context: Any, builder: Any, array: Any, at: Any, value: Any) -> None:
+    def emit(context: Context, builder: Any, array: Any, at: Any, value: Any) -> None:
         builder.store(value, _point_at(context, builder, array, index, at, vector), align=1)
 
     return (types.none, emit) if view.dtype == vector.dtype else None
@@ -135,14 +142,14 @@ def peek_eight(address: Any, stride: Any, number: Any) -> Emission:
     """Read numbers of the given type, `stride` bytes apart, as float64."""
     given, kind = Vector(number.instance_type, 8), Vector(types.float64, 8)
 
-    def emit(context: Any, builder: Any, at: Any, step: Any, _: Any) -> Any:
+    def emit(context: Context, builder: Any, at: Any, step: Any, _: Any) -> Any:
         first, narrow = builder.inttoptr(at, I8.as_pointer()), _machine_type(given)
 
         def read(offset: Any, what: Any) -> Any:
             place = builder.bitcast(builder.gep(first, [offset]), what.as_pointer())
             return builder.load(place, align=1)
 
-        found = cgutils.alloca_once(builder, narrow)
+        found = alloca_once(builder, narrow)
         are_adjacent = builder.icmp_signed("==", step, I64(given.dtype.bitwidth // 8))
         with builder.if_else(are_adjacent) as (adjacent, apart):
             with adjacent:
@@ -172,7 +179,7 @@ def widen(unsigned: Vector) -> Emission:
 def vector_of(*items: Any) -> Emission:
     kind = Vector(_common(*items), len(items))
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
+    def emit(context: Context, builder: Any, *values: Any) -> Any:
         vector = _machine_type(kind)(None)
         for lane, (value, given) in enumerate(zip(values, items, strict=True)):
             item = context.cast(builder, value, given, kind.dtype)
@@ -199,7 +206,7 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Emission:
     if isinstance(condition, Vector) and not isinstance(kind, Vector):
         kind = Vector(kind, condition.lanes)
 
-    def emit(context: Any, builder: Any, test: Any, yes: Any, no: Any) -> Any:
+    def emit(context: Context, builder: Any, test: Any, yes: Any, no: Any) -> Any:
         yes = _convert(context, builder, yes, if_true, kind)
         return builder.select(test, yes, _convert(context, builder, no, if_false, kind))
 
@@ -211,7 +218,7 @@ def _extreme(sign: str) -> Callable[..., Any]:
         kind = _common(first, second)
         is_float = getattr(kind, "dtype", kind) == types.float64
 
-        def emit(context: Any, builder: Any, a: Any, b: Any) -> Any:
+        def emit(context: Context, builder: Any, a: Any, b: Any) -> Any:
             a, b = (
                 _convert(context, builder, a, first, kind),
                 _convert(context, builder, b, second, kind),
@@ -225,7 +232,7 @@ def _extreme(sign: str) -> Callable[..., Any]:
 
 
 # For scalars too, where they compile faster than `max` and `min`. A NaN yields the second argument.
-larger, smaller = _extreme(">"), _extreme("<")
+maximum, minimum = _extreme(">"), _extreme("<")
 
 
 def _bit_cast(number: Any) -> Callable[..., Any]:

@@ -10,43 +10,45 @@ import operator
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import make_attribute_wrapper, models, register_model
 
-from hgbt.jit.primitives import I64, Emission, extend, primitive
+from hgbt.jit.numba_api import (
+    I64,
+    Context,
+    Emission,
+    Type,
+    config,
+    from_dtype,
+    memset,
+    pack_array,
+    raw_memcpy,
+    represent_as_compound,
+    types,
+    unpack_tuple,
+)
+from hgbt.jit.primitives import extend, primitive
 
 Array = np.ndarray[Any, np.dtype[Any]]
 OBJECT_HEADER = object.__basicsize__  # in an array, the data, rank and shape come next
-CHECKED = bool(numba.config.BOUNDSCHECK)
+CHECKED = bool(config.BOUNDSCHECK)
 
 
-class View(types.Type):
+class View(Type):
     def __init__(self, dtype: Any, ndim: int) -> None:
         self.dtype, self.ndim = dtype, ndim
-        super().__init__(f"View({dtype}, {ndim})")
+        super().__init__(f"View({dtype}, {ndim})", dtype, ndim)
 
-    @property
-    def mangling_args(self) -> tuple:
-        return "View", (self.dtype, self.ndim)
-
-
-@register_model(View)
-class _ViewModel(models.StructModel):
-    def __init__(self, manager: Any, view: View) -> None:
-        shape = types.UniTuple(types.int64, view.ndim)
-        super().__init__(manager, view, [("data", types.CPointer(view.dtype)), ("shape", shape)])
+    def members(self) -> dict[str, Any]:
+        return {"data": types.CPointer(self.dtype), "shape": types.UniTuple(types.int64, self.ndim)}
 
 
-make_attribute_wrapper(View, "shape", "shape")
+represent_as_compound(View, View.members, visible="shape")
 
 
 @cache
 def view_type(dtype: np.dtype, ndim: int) -> View:
-    return View(numba.from_dtype(dtype), ndim)
+    return View(from_dtype(dtype), ndim)
 
 
 def address_of_data(array: Array) -> int:
@@ -69,19 +71,17 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.int64) -> Array:
     return np.ndarray(shape, dtype, memory, skip)
 
 
-def make_view(context: Any, builder: Any, kind: View, data: Any, shape: list) -> Any:
-    view = cgutils.create_struct_proxy(kind)(context, builder)
-    view.data = builder.bitcast(data, view.data.type)
-    view.shape = cgutils.pack_array(builder, shape, I64)
-    return view._getvalue()
+def make_view(context: Context, builder: Any, kind: View, data: Any, shape: list) -> Any:
+    data = builder.bitcast(data, context.value_type(kind.members()["data"]))
+    return context.make_compound(builder, kind, data=data, shape=pack_array(builder, shape, I64))
 
 
 def parts(builder: Any, view: Any) -> tuple[Any, list]:
-    shape = cgutils.unpack_tuple(builder, builder.extract_value(view, 1))
+    shape = unpack_tuple(builder, builder.extract_value(view, 1))
     return builder.extract_value(view, 0), shape
 
 
-def locate(context: Any, builder: Any, view: Any, indices: list, extent: Any = None) -> Any:
+def locate(context: Context, builder: Any, view: Any, indices: list, extent: Any = None) -> Any:
     """Point at `view[*indices]`, of which the last index begins a run of `extent` items."""
     data, shape = parts(builder, view)
     offset = I64(0)
@@ -95,17 +95,17 @@ def locate(context: Any, builder: Any, view: Any, indices: list, extent: Any = N
     return builder.gep(data, [offset], inbounds=True)
 
 
-def _check_bounds(context: Any, builder: Any, start: Any, run: Any, size: Any) -> None:
+def _check_bounds(context: Context, builder: Any, start: Any, run: Any, size: Any) -> None:
     negative = builder.icmp_signed("<", builder.or_(start, run), I64(0))
     beyond = builder.icmp_signed(">", builder.add(start, run), size)
     with builder.if_then(builder.or_(negative, beyond), likely=False):
-        context.call_conv.return_user_exc(builder, IndexError, ())
+        context.raise_out_of_bounds(builder)
 
 
-def indices_of(context: Any, builder: Any, kind: Any, index: Any) -> list:
+def indices_of(context: Context, builder: Any, kind: Any, index: Any) -> list:
     if not isinstance(kind, types.BaseTuple):
         return [context.cast(builder, index, kind, types.int64)]
-    values = cgutils.unpack_tuple(builder, index)
+    values = unpack_tuple(builder, index)
     return [context.cast(builder, v, k, types.int64) for v, k in zip(values, kind, strict=True)]
 
 
@@ -122,19 +122,19 @@ def _get(view: View, index: Any) -> Emission:
     depth = len(index) if isinstance(index, types.BaseTuple) else 1
     result = widened(view.dtype) if depth == view.ndim else View(view.dtype, view.ndim - depth)
 
-    def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any, at: Any) -> Any:
         place = locate(context, builder, array, indices_of(context, builder, index, at))
         if isinstance(result, View):
             return make_view(context, builder, result, place, parts(builder, array)[1][depth:])
         return context.cast(
-            builder, context.unpack_value(builder, view.dtype, place), view.dtype, result
+            builder, context.read_item(builder, view.dtype, place), view.dtype, result
         )
 
     return result, emit
 
 
 def _slice(view: View) -> Emission:
-    def emit(context: Any, builder: Any, array: Any, bounds: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any, bounds: Any) -> Any:
         start, stop = builder.extract_value(bounds, 0), builder.extract_value(bounds, 1)
         shape = parts(builder, array)[1]
         is_open = builder.icmp_signed("==", stop, I64(2**63 - 1))
@@ -147,9 +147,9 @@ def _slice(view: View) -> Emission:
 
 @extend(operator.setitem, View, types.Any, types.Any)
 def _set(view: View, index: Any, item: Any) -> Emission:
-    def emit(context: Any, builder: Any, array: Any, at: Any, value: Any) -> None:
+    def emit(context: Context, builder: Any, array: Any, at: Any, value: Any) -> None:
         place = locate(context, builder, array, indices_of(context, builder, index, at))
-        context.pack_value(
+        context.write_item(
             builder, view.dtype, context.cast(builder, value, item, view.dtype), place
         )
 
@@ -166,7 +166,7 @@ def matrix_at(identity: Any) -> Emission:
     """See a C-ordered float64 matrix by its `id`, the quickest thing for Python to pass."""
     result = View(types.float64, 2)
 
-    def emit(context: Any, builder: Any, address: Any) -> Any:
+    def emit(context: Context, builder: Any, address: Any) -> Any:
         def word(start: Any, offset: int) -> Any:
             return builder.load(builder.inttoptr(builder.add(start, I64(offset)), I64.as_pointer()))
 
@@ -182,7 +182,7 @@ def flat(view: View) -> Emission:
     """See all items of a view along one axis."""
     result = View(view.dtype, 1)
 
-    def emit(context: Any, builder: Any, array: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any) -> Any:
         data, shape = parts(builder, array)
         size = I64(1)
         for length in shape:
@@ -197,7 +197,7 @@ def reinterpret(view: View, number: Any) -> Emission:
     """See the bytes of a flat view as another type of number, such as `np.float64`."""
     result = View(number.instance_type, 1)
 
-    def emit(context: Any, builder: Any, array: Any, _: Any) -> Any:
+    def emit(context: Context, builder: Any, array: Any, _: Any) -> Any:
         data, (length,) = parts(builder, array)
         bits = builder.mul(length, I64(view.dtype.bitwidth))
         size = builder.udiv(bits, I64(result.dtype.bitwidth))
@@ -210,10 +210,10 @@ def reinterpret(view: View, number: Any) -> Emission:
 def clear(view: View) -> Emission:
     """Set all items of a flat view to zero."""
 
-    def emit(context: Any, builder: Any, array: Any) -> None:
+    def emit(context: Context, builder: Any, array: Any) -> None:
         data, (length,) = parts(builder, array)
         size = builder.mul(length, I64(view.dtype.bitwidth // 8))
-        cgutils.memset(builder, data, size, ir.IntType(8)(0))
+        memset(builder, data, size, ir.IntType(8)(0))
 
     return types.none, emit
 
@@ -222,9 +222,9 @@ def clear(view: View) -> Emission:
 def copy(target: View, source: View) -> Emission:
     """Copy a flat view to the start of another of the same type."""
 
-    def emit(context: Any, builder: Any, to: Any, origin: Any) -> None:
+    def emit(context: Context, builder: Any, to: Any, origin: Any) -> None:
         data, (length,) = parts(builder, origin)
         place = locate(context, builder, to, [I64(0)], length)
-        cgutils.raw_memcpy(builder, place, data, length, source.dtype.bitwidth // 8)
+        raw_memcpy(builder, place, data, length, source.dtype.bitwidth // 8)
 
     return (types.none, emit) if target == source else None

@@ -7,7 +7,7 @@ import numpy as np
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array
 from hgbt.numeric.sums import Summation, padded
 from hgbt.table.labels import Labels
@@ -21,8 +21,8 @@ class Loss(Struct):
 
     n_outputs = 1
     bounds_steps = False  # whether a Newton step can overshoot without limit, as under a log link
-    refit_levels = np.empty(0)  # if leaves take quantiles of their residuals, one for each output
-    refit_reach = 0.0
+    leaf_quantiles = np.empty(0)  # if leaves take quantiles of their residuals, one for each output
+    leaf_clip = 0.0
 
     def value(self, y: float, score: float, output: int) -> float:
         raise NotImplementedError
@@ -53,20 +53,20 @@ class Loss(Struct):
         return 0.0
 
     def bind_gradients(
-        self, labels: Labels, scores: Array, pairs: Array, team: Team
+        self, labels: Labels, scores: Array, grad_hess: Array, team: Team
     ) -> Callable[[], None]:
-        """Return a function that fills `pairs` with the weighted derivatives at the current scores.
+        """Return a function that fills `grad_hess` with the weighted derivatives at `scores`.
 
-        `pairs[output]` interleaves the rows' gradients and hessians.
+        `grad_hess[output]` interleaves the rows' gradients and hessians.
         """
-        job = _Gradients(self, labels, scores, pairs, team)
+        job = _Gradients(self, labels, scores, grad_hess, team)
         return lambda: team.do(job)
 
     def derivatives_at(self, labels: Labels, scores: Array, team: Team) -> tuple[Array, Array]:
         """Return the weighted gradients and hessians, each in the shape of `scores`."""
-        pairs, end = np.zeros((self.n_outputs, padded(2 * labels.n_rows))), 2 * labels.n_rows
-        self.bind_gradients(labels, scores, pairs, team)()
-        return pairs[:, 0:end:2], pairs[:, 1:end:2]
+        grad_hess, end = np.zeros((self.n_outputs, padded(2 * labels.n_rows))), 2 * labels.n_rows
+        self.bind_gradients(labels, scores, grad_hess, team)()
+        return grad_hess[:, 0:end:2], grad_hess[:, 1:end:2]
 
     def bind_terms(self, labels: Labels, scores: Array, team: Team) -> Callable[[], Array]:
         """Return a function that gives each row's weighted loss at the current scores."""
@@ -97,10 +97,10 @@ class Loss(Struct):
     def descend(self, start: Array, labels: Labels, team: Team, max_step: float = np.inf) -> Array:
         """Improve a baseline by Newton's method, where no formula gives it."""
         scores = np.empty((self.n_outputs, labels.n_rows))
-        pairs = np.zeros((self.n_outputs, padded(2 * labels.n_rows)))
-        fill = self.bind_gradients(labels, scores, pairs, team)
+        grad_hess = np.zeros((self.n_outputs, padded(2 * labels.n_rows)))
+        fill = self.bind_gradients(labels, scores, grad_hess, team)
         summation = Summation(
-            pairs, labels.cluster.position(labels.n_rows)[1], labels.cluster, width=2
+            grad_hess, labels.cluster.position(labels.n_rows)[1], labels.cluster, width=2
         )
         best, step, least = start, np.zeros_like(start), np.inf
         for _ in range(NEWTON_STEPS):
@@ -120,14 +120,14 @@ class Loss(Struct):
         return best
 
     @kernel
-    def fill_pairs(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
+    def fill_gradients(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
         for output in range(len(rows.scores)):
             y, scores = rows.y[output % len(rows.y)], rows.scores[output]
-            pairs, weights = rows.results[output], rows.weights
+            grad_hess, weights = rows.results[output], rows.weights
             for row in range(begin, end):
                 gradient, hessian = self.derivatives(y[row], scores[row], output)
                 weight = weight_of(weights, row)
-                pairs[2 * row], pairs[2 * row + 1] = weight * gradient, weight * hessian
+                grad_hess[2 * row], grad_hess[2 * row + 1] = weight * gradient, weight * hessian
 
     @kernel
     def fill_terms(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
@@ -163,8 +163,8 @@ class RowPass(Job):
 class _Gradients(RowPass):
     @kernel
     def run(self, task: int, thread: int) -> None:
-        self.loss.fill_pairs(
-            self, task * CHUNK, smaller((task + 1) * CHUNK, self.y.shape[1]), thread
+        self.loss.fill_gradients(
+            self, task * CHUNK, minimum((task + 1) * CHUNK, self.y.shape[1]), thread
         )
 
 
@@ -172,5 +172,5 @@ class _Terms(RowPass):
     @kernel
     def run(self, task: int, thread: int) -> None:
         self.loss.fill_terms(
-            self, task * CHUNK, smaller((task + 1) * CHUNK, self.y.shape[1]), thread
+            self, task * CHUNK, minimum((task + 1) * CHUNK, self.y.shape[1]), thread
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import larger, where
+from hgbt.jit.vectors import maximum, where
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss, RowPass, weight_of
 from hgbt.numeric.elementary import exp, log
@@ -41,7 +41,7 @@ class _LogLoss(Loss):
 class Logistic(_LogLoss):
     @inline
     def value(self, y: float, score: float, output: int) -> float:
-        return log(1 + exp(-abs(score))) + larger(score, 0.0) - y * score
+        return log(1 + exp(-abs(score))) + maximum(score, 0.0) - y * score
 
     @inline
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
@@ -70,11 +70,11 @@ class Softmax(_LogLoss):
         for label in range(len(rows.scores)):
             scores = rows.scores[label][begin:end]
             for i in range(len(tops)):
-                tops[i] = larger(tops[i], scores[i])
+                tops[i] = maximum(tops[i], scores[i])
         return tops, totals
 
     @kernel
-    def fill_pairs(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
+    def fill_gradients(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
         tops, totals = self.find_tops(rows, begin, end, thread)
         y, weights = rows.y[0][begin:end], rows.weights
         for label in range(len(rows.scores)):
@@ -83,11 +83,11 @@ class Softmax(_LogLoss):
                 powers[2 * i] = powers[2 * i + 1] = power = exp(scores[i] - tops[i])
                 totals[i] += power
         for label in range(len(rows.scores)):
-            pairs = rows.results[label][2 * begin :]
+            grad_hess = rows.results[label][2 * begin :]
             for i in range(len(tops)):
-                share, weight = pairs[2 * i] / totals[i], weight_of(weights, begin + i)
-                pairs[2 * i] = weight * (share - where(y[i] == label, 1.0, 0.0))
-                pairs[2 * i + 1] = weight * share * (1 - share)
+                share, weight = grad_hess[2 * i] / totals[i], weight_of(weights, begin + i)
+                grad_hess[2 * i] = weight * (share - where(y[i] == label, 1.0, 0.0))
+                grad_hess[2 * i + 1] = weight * share * (1 - share)
 
     @kernel
     def fill_terms(self, rows: RowPass, begin: int, end: int, thread: int) -> None:

@@ -80,12 +80,12 @@ class CustomLoss(Loss):
         return np.zeros(self.n_outputs)
 
     def bind_gradients(
-        self, labels: Labels, scores: Array, pairs: Array, team: Team
+        self, labels: Labels, scores: Array, grad_hess: Array, team: Team
     ) -> Callable[[], None]:
         def fill() -> None:
             for word, values in enumerate(self.evaluate(labels, scores)):
                 weighted = values if labels.weights is None else values * labels.weights
-                pairs[:, word : 2 * labels.n_rows : 2] = weighted
+                grad_hess[:, word : 2 * labels.n_rows : 2] = weighted
 
         return fill
 

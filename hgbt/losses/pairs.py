@@ -10,13 +10,11 @@ The odds of the lower row against the upper are exp(lower score) / exp(upper sco
 takes one exponential for each row, and a pair takes one division.
 """
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import as_bits, as_float, load, smaller, store, vector_of, where
+from hgbt.jit.vectors import Numbers, as_bits, as_float, load, minimum, store, vector_of, where
 from hgbt.jit.views import Array, aligned_empty
 from hgbt.losses.base import weight_of
 from hgbt.metrics.ordering import QueryPass, discounts_of
@@ -30,7 +28,7 @@ REACH = 300.0  # how far below their anchor scores may fall before the powers ar
 
 
 class PairPass(QueryPass):
-    """Fills `pairs`. A pair's weight is the geometric mean of its rows' weights."""
+    """Fills `grad_hess`. A pair's weight is the geometric mean of its rows' weights."""
 
     merits: Array
     root_weights: Array  # empty if all are one
@@ -39,7 +37,7 @@ class PairPass(QueryPass):
     normalize: int
     discounts: Array
     sheets: Array  # per thread: the rows of a query, in order of score
-    pairs: Array
+    grad_hess: Array
 
     def __init__(
         self,
@@ -47,13 +45,13 @@ class PairPass(QueryPass):
         merits: Array,
         weights: Array | None,
         scores: Array,
-        pairs: Array,
+        grad_hess: Array,
         truncation: int,
         normalize: bool,
         team: Team,
     ) -> None:
         super().__init__(queries, scores, team)
-        self.merits, self.pairs = merits, pairs
+        self.merits, self.grad_hess = merits, grad_hess
         self.root_weights = np.empty(0) if weights is None else np.sqrt(weights)
         self.is_mixed = (queries.highest(merits) > -queries.highest(-merits)).view(np.uint8)
         self.truncation, self.normalize = int(truncation), int(normalize)
@@ -62,7 +60,7 @@ class PairPass(QueryPass):
         self.sheets = aligned_empty((team.size, 6, width), np.float64)
         self.sheets[:] = 0
 
-    def stake(self, merit_gap: Any, discount_gap: Any) -> Any:
+    def stake(self, merit_gap: Numbers, discount_gap: Numbers) -> Numbers:
         """Return how much pairs count: positive where the upper row is the better."""
         raise NotImplementedError
 
@@ -72,10 +70,10 @@ class PairPass(QueryPass):
 
     @kernel
     def visit(self, query: int, thread: int) -> None:
-        pairs, sheet = self.pairs, self.sheets[thread]
+        grad_hess, sheet = self.grad_hess, self.sheets[thread]
         if not self.is_mixed[query]:
             for i in range(self.starts[query], self.starts[query + 1]):
-                pairs[2 * self.rows[i]] = pairs[2 * self.rows[i] + 1] = 0.0
+                grad_hess[2 * self.rows[i]] = grad_hess[2 * self.rows[i] + 1] = 0.0
             return
         rows = self.ranked(query, thread)
         self.lay_out(rows, sheet)
@@ -85,7 +83,7 @@ class PairPass(QueryPass):
         gradients, hessians, roots = sheet[GRADIENT], sheet[HESSIAN], sheet[ROOT_WEIGHT]
         for i in range(len(rows)):
             row, factor = rows[i], scale * roots[i]
-            pairs[2 * row], pairs[2 * row + 1] = factor * gradients[i], factor * hessians[i]
+            grad_hess[2 * row], grad_hess[2 * row + 1] = factor * gradients[i], factor * hessians[i]
 
     @kernel
     def lay_out(self, rows: Array, sheet: Array) -> None:
@@ -106,7 +104,7 @@ class PairPass(QueryPass):
         damps, anchor = self.damps(scores[:n_rows]), np.inf
         lanes, zeros = vector_of(0, 1, 2, 3), vector_of(0.0, 0.0, 0.0, 0.0)
         force = zeros
-        for upper in range(smaller(self.truncation, n_rows - 1)):
+        for upper in range(minimum(self.truncation, n_rows - 1)):
             score, merit, root = scores[upper], merits[upper], roots[upper]
             if anchor - score > REACH:
                 anchor = score
@@ -141,7 +139,7 @@ class LambdaPairs(PairPass):
     """The stake is the change in NDCG if the two rows swapped. Merits are gains over the ideal."""
 
     @inline
-    def stake(self, merit_gap: Any, discount_gap: Any) -> Any:
+    def stake(self, merit_gap: Numbers, discount_gap: Numbers) -> Numbers:
         return merit_gap * discount_gap
 
     @inline
@@ -153,7 +151,7 @@ class PlainPairs(PairPass):
     """All pairs of different labels count alike."""
 
     @inline
-    def stake(self, merit_gap: Any, discount_gap: Any) -> Any:
+    def stake(self, merit_gap: Numbers, discount_gap: Numbers) -> Numbers:
         return where(merit_gap > 0.0, 1.0, where(merit_gap < 0.0, -1.0, 0.0))
 
     @inline
@@ -162,12 +160,12 @@ class PlainPairs(PairPass):
 
 
 @inline
-def _magnitude(values: Any) -> Any:
+def _magnitude(values: Numbers) -> Numbers:
     return as_float(as_bits(values) & MAGNITUDE)
 
 
 @inline
-def _total(values: Any) -> float:
+def _total(values: Numbers) -> float:
     return (values[0] + values[2]) + (values[1] + values[3])
 
 

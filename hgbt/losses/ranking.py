@@ -56,14 +56,13 @@ class PairLoss(RankingLoss):
         raise NotImplementedError
 
     def bind_gradients(
-        self, labels: Labels, scores: Array, pairs: Array, team: Team
+        self, labels: Labels, scores: Array, grad_hess: Array, team: Team
     ) -> Callable[[], None]:
         queries = queries_of(labels)
         kind, merits = self.prepare(labels.y[0], queries, team)
         truncation = self.truncation or queries.longest
-        job = kind(
-            queries, merits, labels.weights, scores[0], pairs[0], truncation, self.normalize, team
-        )
+        arrays = merits, labels.weights, scores[0], grad_hess[0]
+        job = kind(queries, *arrays, truncation, self.normalize, team)
         return lambda: team.do(job)
 
 
@@ -92,7 +91,7 @@ class CustomRankingLoss(RankingLoss):
         return self.function
 
     def bind_gradients(
-        self, labels: Labels, scores: Array, pairs: Array, team: Team
+        self, labels: Labels, scores: Array, grad_hess: Array, team: Team
     ) -> Callable[[], None]:
         kind = CustomLoss if self.bounds_steps else ResidualLoss
-        return kind(self._function_for(labels), 1).bind_gradients(labels, scores, pairs, team)
+        return kind(self._function_for(labels), 1).bind_gradients(labels, scores, grad_hess, team)

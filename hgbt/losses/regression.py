@@ -7,7 +7,7 @@ import numpy as np
 
 from hgbt.jit.compiler import inline
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import larger, smaller, where
+from hgbt.jit.vectors import maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 from hgbt.numeric.selection import weighted_quantile
@@ -23,12 +23,12 @@ def _residuals(labels: Labels, n_outputs: int) -> Array:
     return np.broadcast_to(labels.residuals, (n_outputs, labels.n_rows))
 
 
-def _quantile(values: Array, labels: Labels, level: float) -> float:
+def _quantile(values: Array, labels: Labels, quantile: float) -> float:
     weights = np.ones(len(values), np.int64)
     if labels.weights is not None:
         weights = fix_weights(labels.weights, labels.cluster)[0]
     values, weights = labels.cluster.concatenate(values), labels.cluster.concatenate(weights)
-    return weighted_quantile(values.copy(), weights, float(level))
+    return weighted_quantile(values.copy(), weights, float(quantile))
 
 
 def find_spreads(labels: Labels) -> Array:
@@ -81,22 +81,22 @@ class Quantile(RobustLoss):
     gradients grow a little with the residual, which breaks such ties and no more.
     """
 
-    levels: Array
+    quantiles: Array
     slope: float
     spreads: Array
 
     def __init__(
-        self, levels: Sequence[float], slope: float = 1.0, spreads: Array | float = np.inf
+        self, quantiles: Sequence[float], slope: float = 1.0, spreads: Array | float = np.inf
     ) -> None:
-        self.levels = self.refit_levels = np.array(levels, np.float64)
-        self.n_outputs, self.slope = len(levels), slope
-        self.spreads = np.full(len(levels), np.where(spreads, spreads, 1.0))  # a constant has none
+        self.quantiles = self.leaf_quantiles = np.array(quantiles, np.float64)
+        self.n_outputs, self.slope = len(quantiles), slope
+        self.spreads = np.full(self.n_outputs, np.where(spreads, spreads, 1.0))  # 0 for a constant
 
     @inline
     def pull(self, y: float, score: float, output: int) -> float:
         # An exact fit pulls neither way, or it would look the same as the rows on one side.
-        level = self.levels[output]
-        return self.slope * where(score == y, 0.0, where(score > y, 1 - level, -level))
+        quantile = self.quantiles[output]
+        return self.slope * where(score == y, 0.0, where(score > y, 1 - quantile, -quantile))
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
@@ -109,8 +109,8 @@ class Quantile(RobustLoss):
         return self.pull(y, score, output) * (1 + growth), 1.0
 
     def baseline(self, labels: Labels, team: Team) -> Array:
-        pairs = zip(_residuals(labels, self.n_outputs), self.levels, strict=True)
-        return np.array([_quantile(residuals, labels, level) for residuals, level in pairs])
+        pairs = zip(_residuals(labels, self.n_outputs), self.quantiles, strict=True)
+        return np.array([_quantile(residuals, labels, quantile) for residuals, quantile in pairs])
 
 
 class Huber(RobustLoss):
@@ -119,8 +119,8 @@ class Huber(RobustLoss):
     delta: float
 
     def __init__(self, delta: float, n_outputs: int = 1) -> None:
-        self.delta = self.refit_reach = float(delta)
-        self.n_outputs, self.refit_levels = n_outputs, np.full(n_outputs, 0.5)
+        self.delta = self.leaf_clip = float(delta)
+        self.n_outputs, self.leaf_quantiles = n_outputs, np.full(n_outputs, 0.5)
 
     @staticmethod
     def choose_delta(labels: Labels) -> float:
@@ -133,7 +133,7 @@ class Huber(RobustLoss):
 
     @inline
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
-        return larger(-self.delta, smaller(self.delta, score - y)), 1.0
+        return maximum(-self.delta, minimum(self.delta, score - y)), 1.0
 
     def baseline(self, labels: Labels, team: Team) -> Array:
         medians = Quantile([0.5] * self.n_outputs).baseline(labels, team)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import larger, smaller
+from hgbt.jit.vectors import maximum, minimum
 from hgbt.jit.views import Array
 from hgbt.metrics.ordering import QueryPass, discounts_of
 from hgbt.table.queries import Queries
@@ -43,7 +43,7 @@ class Measure(QueryPass):
     def visit(self, query: int, thread: int) -> None:
         rows, scores, gains = self.ranked(query, thread), self.scores, self.gains
         begin, total, gain_above = 0, 0.0, 0.0
-        while begin < smaller(self.k, len(rows)):
+        while begin < minimum(self.k, len(rows)):
             end, gain = begin + 1, gains[rows[begin]]
             while end < len(rows) and scores[rows[end]] == scores[rows[begin]]:
                 end, gain = end + 1, gain + gains[rows[end]]
@@ -56,7 +56,7 @@ class DiscountedGain(Measure):
     @inline
     def credit(self, begin: int, end: int, gain: float, gain_above: float) -> float:
         discount = 0.0
-        for position in range(begin, smaller(end, self.k)):
+        for position in range(begin, minimum(end, self.k)):
             discount += self.discounts[position]
         return discount * gain / (end - begin)
 
@@ -67,8 +67,8 @@ class SummedPrecision(Measure):
     @inline
     def credit(self, begin: int, end: int, gain: float, gain_above: float) -> float:
         # If one tied row is relevant, this is the chance that another is.
-        chance, total = (gain - 1) / larger(end - begin - 1, 1), 0.0
-        for position in range(begin, smaller(end, self.k)):
+        chance, total = (gain - 1) / maximum(end - begin - 1, 1), 0.0
+        for position in range(begin, minimum(end, self.k)):
             total += (gain_above + 1 + chance * (position - begin)) / (position + 1)
         return total * gain / (end - begin)
 
@@ -79,7 +79,7 @@ class ReciprocalRank(Measure):
     @inline
     def credit(self, begin: int, end: int, gain: float, gain_above: float) -> float:
         none_yet, total = 1.0 if gain_above == 0 else 0.0, 0.0
-        for position in range(begin, smaller(end, self.k)):
+        for position in range(begin, minimum(end, self.k)):
             first_here = none_yet * gain / (end - position)
             total += first_here / (position + 1)
             none_yet -= first_here

@@ -5,7 +5,7 @@ import numpy as np
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import as_bits, load, smaller, vector_of, where
+from hgbt.jit.vectors import as_bits, load, minimum, vector_of, where
 from hgbt.jit.views import Array
 from hgbt.numeric.sums import MAGNITUDE
 from hgbt.table.queries import Queries
@@ -51,12 +51,12 @@ class QueryPass(Job):
         for i in range(n):
             other_keys[i] = _sortable(scores[given[i]])
         for begin in range(0, n, RUN):
-            run = given[begin : smaller(begin + RUN, n)]
+            run = given[begin : minimum(begin + RUN, n)]
             _sort_run(other_keys[begin:], run, keys[begin:], rows[begin:])
         width = RUN
         while width < n:
             for begin in range(0, n, 2 * width):
-                run = rows[begin : smaller(begin + 2 * width, n)]
+                run = rows[begin : minimum(begin + 2 * width, n)]
                 _merge(keys[begin:], run, width, other_keys[begin:], other_rows[begin:])
             keys, rows, other_keys, other_rows = other_keys, other_rows, keys, rows
             width *= 2
@@ -75,7 +75,7 @@ def _sort_run(keys: Array, rows: Array, sorted_keys: Array, sorted_rows: Array) 
     """Find each row's place by counting those that beat it: eight at a time, with no branch."""
     lanes = vector_of(0, 1, 2, 3, 4, 5, 6, 7)
     for begin in range(0, len(rows), 8):
-        end = smaller(begin + 8, len(rows))
+        end = minimum(begin + 8, len(rows))
         own, places = load(keys, begin, 8), lanes * 0
         for i in range(begin):  # earlier rows win ties
             places += where(keys[i] > own - 1, 1, 0)
@@ -89,7 +89,7 @@ def _sort_run(keys: Array, rows: Array, sorted_keys: Array, sorted_rows: Array) 
 
 @kernel
 def _merge(keys: Array, rows: Array, middle: int, sorted_keys: Array, sorted_rows: Array) -> None:
-    middle = smaller(middle, len(rows))
+    middle = minimum(middle, len(rows))
     left, right = 0, middle
     for place in range(len(rows)):
         is_left = (right == len(rows)) | ((left < middle) & (keys[left] >= keys[right]))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hgbt.jit.compiler import kernel
-from hgbt.jit.vectors import larger
+from hgbt.jit.vectors import maximum
 from hgbt.jit.views import Array, flat
 from hgbt.numeric.elementary import exp
 
@@ -48,20 +48,22 @@ def apply_link(kind: int, results: Array) -> None:
             positive = 1 / (1 + odds)
             cells[2 * row], cells[2 * row + 1] = odds * positive, positive
     elif kind != IDENTITY:
-        for row in range(len(results) if kind == SOFTMAX else 0):
-            _subtract_top(results[row])
+        if kind == SOFTMAX:
+            for row in range(len(results)):
+                _subtract_top(results[row])
         for i in range(len(cells)):
             root = exp(0.5 * cells[i])  # whose square reaches zero and infinity, unlike `exp`
             cells[i] = root * root
-        for row in range(len(results) if kind == SOFTMAX else 0):
-            _normalise(results[row])
+        if kind == SOFTMAX:
+            for row in range(len(results)):
+                _normalise(results[row])
 
 
 @kernel
 def _subtract_top(scores: Array) -> None:
     top = -np.inf
     for i in range(len(scores)):
-        top = larger(top, scores[i])
+        top = maximum(top, scores[i])
     for i in range(len(scores)):
         scores[i] -= top
 

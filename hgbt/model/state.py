@@ -79,7 +79,7 @@ def check_version(state: Record) -> None:
 def describe(forest: Forest, schema: Schema, link: Link) -> dict[str, Any]:
     return {
         "columns": _describe_schema(schema),
-        "link": {"name": link.name, "quantiles": [float(level) for level in link.quantiles]},
+        "link": {"name": link.name, "quantiles": [float(each) for each in link.quantiles]},
         "forest": {
             "baseline": forest.baseline,
             "starts": forest.starts,

@@ -37,7 +37,7 @@ def uniform(seed: int, index: int) -> float:
 def spread(
     seed: int, n_chosen: int, n_total: int, first: int = 0, n_local: int | None = None
 ) -> Array:
-    """Choose `n_chosen` of `n_total` positions: one at random from each of as many equal stretches.
+    """Choose `n_chosen` of `n_total` positions: one at random from each of as many equal ranges.
 
     Returns those among the `n_local` positions from `first` on, counted from `first`.
     """

@@ -5,7 +5,7 @@ The C library's are calls, which keep a loop from being vectorised.
 
 from hgbt.jit.compiler import inline
 from hgbt.jit.intrinsics import multiply_add
-from hgbt.jit.vectors import as_bits, as_float, larger, smaller
+from hgbt.jit.vectors import as_bits, as_float, maximum, minimum
 from hgbt.numeric.sums import ROUNDER, from_fixed
 
 LOG_2_HIGH, LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
@@ -17,7 +17,7 @@ EXP_LIMIT = 700.0
 @inline
 def exp(x: float) -> float:
     """Return e**x, with x held within 700 of zero so that the result is finite and positive."""
-    x = larger(-EXP_LIMIT, smaller(EXP_LIMIT, x))
+    x = maximum(-EXP_LIMIT, minimum(EXP_LIMIT, x))
     shifted = multiply_add(x, 1 / LOG_2, ROUNDER + 1023)
     power = shifted - (ROUNDER + 1023)
     r = multiply_add(power, -LOG_2_LOW, multiply_add(power, -LOG_2_HIGH, x))

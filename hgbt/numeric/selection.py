@@ -1,10 +1,9 @@
 """Order statistics in linear time, without branches that depend on the data."""
 
 import math
-from typing import Any
 
 from hgbt.jit.compiler import inline, kernel
-from hgbt.jit.vectors import count_true, larger, load, smaller, where
+from hgbt.jit.vectors import Numbers, count_true, load, maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.numeric.draws import derive
 
@@ -13,16 +12,16 @@ RANKED_DIRECTLY = 16  # keys beyond those wanted that are cheaper to rank than t
 
 
 @inline
-def _pivot(values: Array) -> Any:
+def _pivot(values: Array) -> Numbers:
     """Return the median of three items, from places that no regular pattern can foresee."""
     n = len(values)
     bits = derive(n, 0)
     a, b, c = values[bits % n], values[(bits >> 16) % n], values[(bits >> 32) % n]
-    return larger(smaller(a, b), smaller(larger(a, b), c))
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
 @kernel
-def weighted_quantile(values: Array, weights: Array, level: float) -> float:
+def weighted_quantile(values: Array, weights: Array, quantile: float) -> float:
     """Return the value at which the integer weights reach a share of their sum; spoil both arrays.
 
     Where they reach it exactly, the result is midway to the next value, as a median is.
@@ -30,7 +29,7 @@ def weighted_quantile(values: Array, weights: Array, level: float) -> float:
     total = 0
     for i in range(len(weights)):
         total += weights[i]
-    wanted, slack = level * total, 1e-12 * total
+    wanted, slack = quantile * total, 1e-12 * total
     n, passed, ceiling = len(values), 0, math.inf
     while True:
         pivot = _pivot(values[:n])
@@ -55,7 +54,7 @@ def weighted_quantile(values: Array, weights: Array, level: float) -> float:
     if up_to > wanted + slack or up_to == total:
         return pivot
     for i in range(n):
-        ceiling = smaller(ceiling, where(values[i] > pivot, values[i], math.inf))
+        ceiling = minimum(ceiling, where(values[i] > pivot, values[i], math.inf))
     return 0.5 * pivot + 0.5 * ceiling
 
 

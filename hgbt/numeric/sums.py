@@ -2,14 +2,13 @@
 
 import math
 import weakref
-from typing import Any
 
 import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team, lone_team
-from hgbt.jit.vectors import as_bits, as_float, larger, load, smaller, vector_of
+from hgbt.jit.vectors import Numbers, as_bits, as_float, load, maximum, minimum, vector_of
 from hgbt.jit.views import Array, clear
 from hgbt.numeric.cluster import ALONE, Cluster
 
@@ -23,13 +22,13 @@ MIN_CHUNK, MAX_CHUNKS = 8192, 64  # numbers in a task, and tasks in a series
 
 
 @inline
-def to_fixed(value: Any) -> Any:
+def to_fixed(value: Numbers) -> Numbers:
     """Round a float, or a vector of them, to the nearest integer."""
     return as_bits(value + ROUNDER) - ROUNDER_BITS
 
 
 @inline
-def from_fixed(value: Any) -> Any:
+def from_fixed(value: Numbers) -> Numbers:
     return as_float(value + ROUNDER_BITS) - ROUNDER
 
 
@@ -37,7 +36,7 @@ def from_fixed(value: Any) -> Any:
 def scale_below(value: float, bits: int) -> float:
     """Return the largest power of two that keeps a positive value below 2**bits, within reason."""
     exponent = (as_bits(value) >> 52) - 1022
-    return as_float((smaller(bits - exponent, 1000) + 1023) << 52)
+    return as_float((minimum(bits - exponent, 1000) + 1023) << 52)
 
 
 def padded(n_items: int) -> int:
@@ -103,13 +102,13 @@ class Summation(Struct):
     def chunk(self, task: int) -> tuple[int, int, Array]:
         row, chunk = divmod(task, self.peaks.shape[1])
         values, begin = self.values[row], chunk * self.chunk_size
-        return row, chunk, values[begin : smaller(len(values), begin + self.chunk_size)]
+        return row, chunk, values[begin : minimum(len(values), begin + self.chunk_size)]
 
     @kernel
     def peak(self, row: int, series: int) -> float:
         bits = 0
         for chunk in range(self.peaks.shape[1]):
-            bits = larger(bits, self.peaks[row, chunk, series])
+            bits = maximum(bits, self.peaks[row, chunk, series])
         return as_float(bits)
 
     @kernel
@@ -151,12 +150,12 @@ class _Peaks(_Pass):
         row, chunk, values = self.summation.chunk(task)
         found = other = vector_of(0, 0, 0, 0)
         for i in range(0, len(values), 8):
-            found = larger(found, as_bits(load(values, i, 4)) & MAGNITUDE)
-            other = larger(other, as_bits(load(values, i + 4, 4)) & MAGNITUDE)
-        found, peaks = larger(found, other), self.summation.peaks[row, chunk]
+            found = maximum(found, as_bits(load(values, i, 4)) & MAGNITUDE)
+            other = maximum(other, as_bits(load(values, i + 4, 4)) & MAGNITUDE)
+        found, peaks = maximum(found, other), self.summation.peaks[row, chunk]
         clear(peaks)
         for lane in range(4):
-            peaks[lane % len(peaks)] = larger(peaks[lane % len(peaks)], found[lane])
+            peaks[lane % len(peaks)] = maximum(peaks[lane % len(peaks)], found[lane])
 
 
 class _Totals(_Pass):

@@ -1,17 +1,15 @@
 """Makes a program's sets for a tile of rows."""
 
-from typing import Any
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from hgbt.binning.edges import narrow
 from hgbt.jit.compiler import kernel, outlined
 from hgbt.jit.structs import Job
-from hgbt.jit.vectors import larger, load, smaller, store, vector_of, where
+from hgbt.jit.vectors import load, maximum, minimum, store, vector_of, where
 from hgbt.jit.views import Array, aligned_empty, clear, reinterpret
 from hgbt.numeric.sums import to_fixed
-from hgbt.predict.program import MISSING, Program
+from hgbt.predict.program import MISSING, Program, Slot
 from hgbt.predict.replay import SET, mark_above
 from hgbt.table.table import TILE, Table, count_below
 
@@ -34,7 +32,7 @@ class Marking(Job):
     @kernel
     def run(self, task: int, thread: int) -> None:
         program, begin = self.program, task * TILE
-        n_rows, sets = smaller(TILE, self.table.n_rows - begin), self.sets[thread]
+        n_rows, sets = minimum(TILE, self.table.n_rows - begin), self.sets[thread]
         tile, bins = reinterpret(self.scratch[thread, 0], np.float64), self.scratch[thread, 1]
         codes = reinterpret(self.scratch[thread, 2], np.int8)
         clear(sets[:SET])
@@ -81,10 +79,10 @@ class SparseMarking(Marking):
         columns, used = self.columns, self.used[thread]
         for i in range(len(slots)):
             store(codes[i], 0, load(codes[i], 0, TILE) & 0 | slots[i].zero_code + LOWEST)
-        for row in range(smaller(TILE, len(starts) - 1)):
+        for row in range(minimum(TILE, len(starts) - 1)):
             n_used = 0
             for entry in range(starts[row], starts[row + 1]):  # with no branch to mispredict
-                column, used[n_used] = smaller(columns[entry], len(first_slots) - 2), entry
+                column, used[n_used] = minimum(columns[entry], len(first_slots) - 2), entry
                 n_used += first_slots[column] < first_slots[column + 1]
             for j in range(n_used):
                 column, value = columns[used[j]], self.data[used[j]]
@@ -106,13 +104,13 @@ def choose_marking(program: Program, table: Table) -> type[Marking]:
 
 
 @outlined
-def _mark_codes(codes: Array, slot: Any, sets: Array) -> None:
+def _mark_codes(codes: Array, slot: Slot, sets: Array) -> None:
     base, n_coarse, own = slot.base, slot.n_coarse, sets[slot.first_set :]
     store(own, 0, vector_of(-1, -1, -1, -1))
     without_missing = own[SET * n_coarse :]
     mark_above(codes, -1, 1, LOWEST, without_missing)  # the shift wraps the highest code round
     for i in range(1, n_coarse):
-        mark_above(codes, -1, 0, smaller(i * base, MISSING) - 1 + LOWEST, own[SET * i :])
+        mark_above(codes, -1, 0, minimum(i * base, MISSING) - 1 + LOWEST, own[SET * i :])
     for i in range(base - 1):
         mark_above(codes, base - 1, 0, i, own[SET * (2 * n_coarse + i) :])
     for word in range(SET, SET * n_coarse):
@@ -124,7 +122,7 @@ def _mark_levels(codes: Array, level_sets: Array, places: Array, set_bytes: Arra
     higher, missing = len(level_sets) - 2.0, len(level_sets) - 1.0
     for row in range(TILE):
         code = codes[row]
-        places[row] = to_fixed(where(code == code, smaller(larger(code, 0.0), higher), missing))
+        places[row] = to_fixed(where(code == code, minimum(maximum(code, 0.0), higher), missing))
     for bit in range(8):  # not row by row, or each would wait for the byte of the row before
         for byte in range(TILE // 8):
             set_bytes[8 * level_sets[places[8 * byte + bit]] + byte] |= 1 << bit

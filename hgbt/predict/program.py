@@ -15,21 +15,26 @@ A categorical has a set for each level in use, and a split's set is all rows but
 import numpy as np
 
 from hgbt.binning.edges import Edges
+from hgbt.jit.records import Record
 from hgbt.jit.structs import Struct
 from hgbt.jit.views import Array
 from hgbt.model.forest import LEAF, Forest
 from hgbt.predict.replay import FEW_LEAVES, NO_ROWS, SET, STEP
 
 SLOT_THRESHOLDS, MISSING = 254, 255
-SLOT = np.dtype(
-    [
-        ("column", np.int64),
-        ("base", np.int64),  # of the digits; there are one fewer fine sets
-        ("n_coarse", np.int64),  # sets, of which the first is "code >= 0"
-        ("first_set", np.int64),  # the coarse sets, the same without missing rows, the fine ones
-        ("zero_code", np.int64),
-    ]
-)
+
+
+class Slot(Record):
+    """A numeric column with some of its thresholds."""
+
+    column: int
+    base: int  # of the digits; there are one fewer fine sets
+    n_coarse: int  # sets, of which the first is "code >= 0"
+    first_set: int  # the coarse sets, the same without missing rows, the fine ones
+    zero_code: int
+
+
+SLOT = Slot.dtype()
 
 
 class Program(Struct):

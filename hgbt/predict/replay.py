@@ -10,13 +10,12 @@ A *set* of rows is a bit for each, so one instruction works on the whole tile:
 The leaves' sets then become a leaf number for each row, by which its value is looked up.
 """
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.permutes import look_up
-from hgbt.jit.vectors import bits_of, load, smaller, store, vector_of, where, widen
+from hgbt.jit.records import Record, UInt32
+from hgbt.jit.vectors import Numbers, bits_of, load, minimum, store, vector_of, where, widen
 from hgbt.jit.views import Array, flat, reinterpret
 from hgbt.table.table import TILE
 
@@ -24,9 +23,17 @@ WORD = 64  # rows
 SET = TILE // WORD  # words. A set is known by where it begins in a flat array of them.
 NO_ROWS = 0  # every such array begins with the empty set
 FEW_LEAVES, BYTE_LEAVES, MAX_LEAVES = 32, 256, 2**14  # past the last, it is quicker to walk
-# A step sends right the rows of `leaf` that are in the set `above`, or in both the set before that
-# and the set `fine`.
-STEP = np.dtype([("above", np.uint32), ("fine", np.uint32), ("leaf", np.uint32)])
+
+
+class Step(Record):
+    """Sends right the rows of `leaf` that are in `above`, or in the set before it and in `fine`."""
+
+    above: UInt32
+    fine: UInt32
+    leaf: UInt32
+
+
+STEP = Step.dtype()
 
 
 def leaf_room(n_leaves: int) -> int:
@@ -61,7 +68,18 @@ def divide_rows(steps: Array, sets: Array, leaf_sets: Array) -> None:
 
 @outlined
 def number_leaves(leaf_sets: Array, n_leaves: int, leaves: Array) -> None:
-    """Write the low byte of each row's leaf to its place."""
+    """Write the low byte of each row's leaf to its place.
+
+    The union of the leaves whose number has a bit is the set of rows that get that bit:
+
+        leaf 0             0 1 0 0
+        leaf 1             0 0 0 1
+        leaf 2             1 0 0 0
+        leaf 3             0 0 1 0
+        bit 0, of 1 | 3    0 0 1 1
+        bit 1, of 2 | 3    1 0 1 0
+        transposed         2 0 3 1
+    """
     # The rows whose leaf has bit 0, bit 1, and so on.
     a = b = c = d = e = f = g = h = nothing = vector_of(0, 0, 0, 0)
     for leaf in range(n_leaves, n_leaves + 7 & -8):
@@ -87,13 +105,13 @@ def number_leaves(leaf_sets: Array, n_leaves: int, leaves: Array) -> None:
 
 
 @inline
-def _load_four(sets: Array, first: int) -> Any:
+def _load_four(sets: Array, first: int) -> tuple[Numbers, ...]:
     own = sets[SET * first :]
     return load(own, 0, SET), load(own, SET, SET), load(own, 2 * SET, SET), load(own, 3 * SET, SET)
 
 
 @inline
-def _transpose_four(a: Any, b: Any, c: Any, d: Any) -> Any:
+def _transpose_four(a: Numbers, b: Numbers, c: Numbers, d: Numbers) -> tuple[Numbers, ...]:
     a, b = _swap(a, b, 1, 0x5555555555555555)
     c, d = _swap(c, d, 1, 0x5555555555555555)
     a, c = _swap(a, c, 2, 0x3333333333333333)
@@ -102,7 +120,7 @@ def _transpose_four(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _swap(low: Any, high: Any, distance: int, mask: int) -> Any:
+def _swap(low: Numbers, high: Numbers, distance: int, mask: int) -> tuple[Numbers, Numbers]:
     """Exchange the bits of `high` that are in the mask for those of `low` that are not."""
     change = (low >> distance ^ high) & mask
     return low ^ change << distance, high ^ change
@@ -144,7 +162,7 @@ def add_large_tree(values: Array, leaf_sets: Array, leaves: Array, scores: Array
     number_leaves(leaf_sets, len(values), low)
     for run in range(n_runs):
         rows = vector_of(0, 0, 0, 0)
-        for leaf in range(run * BYTE_LEAVES, smaller((run + 1) * BYTE_LEAVES, len(values))):
+        for leaf in range(run * BYTE_LEAVES, minimum((run + 1) * BYTE_LEAVES, len(values))):
             rows = rows | load(leaf_sets, SET * leaf, SET)
         store(leaf_sets, SET * run, rows)
     number_leaves(leaf_sets, n_runs, high)

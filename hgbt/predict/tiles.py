@@ -5,7 +5,7 @@ import numpy as np
 from hgbt.jit.compiler import kernel
 from hgbt.jit.permutes import can_look_up
 from hgbt.jit.structs import Job, address_of, call
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, aligned_empty, copy, flat
 from hgbt.model.forest import Forest
 from hgbt.model.link import apply_link
@@ -60,14 +60,16 @@ class TilePrediction(Job):
     @kernel
     def run(self, task: int, thread: int) -> None:
         begin, offset = task * TILE, self.offset
-        results = self.results[begin : smaller(begin + TILE, len(self.results))]
+        results = self.results[begin : minimum(begin + TILE, len(self.results))]
         scores = self.scores[task if self.is_staged else thread]
-        for output in range(len(scores) if self.first_round == 0 else 0):
-            own, baseline = scores[output], self.baseline[output]
-            for row in range(TILE):
-                own[row] = baseline
-            for row in range(len(results) if len(offset) else 0):
-                own[place_of(row)] += offset[output % len(offset), begin + row]
+        if self.first_round == 0:
+            for output in range(len(scores)):
+                own, baseline = scores[output], self.baseline[output]
+                for row in range(TILE):
+                    own[row] = baseline
+                if len(offset):
+                    for row in range(len(results)):
+                        own[place_of(row)] += offset[output % len(offset), begin + row]
         self.add_rounds(task, thread, scores)
         for output in range(len(scores)):
             own, cells, width = scores[output], flat(results)[output:], results.shape[1]
@@ -110,7 +112,7 @@ class Replay(TilePrediction):
             sets = self.kept_sets[task]
         leaf_sets, leaves = self.leaf_sets[thread], self.leaves[thread]
         for first in range(self.first_round, self.end_round, BATCH):
-            starts = self.value_starts[thread][: smaller(BATCH, self.end_round - first)]
+            starts = self.value_starts[thread][: minimum(BATCH, self.end_round - first)]
             for output in range(len(scores)):
                 for i in range(len(starts)):
                     tree = (first + i) * len(scores) + output

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.intrinsics import prefetch
+from hgbt.jit.numba_api import types
 from hgbt.jit.structs import Job, Struct
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, matrix_at
 from hgbt.model.forest import LEAF, Forest
 from hgbt.model.link import apply_link
@@ -86,7 +86,7 @@ class RowWalk(Walk):
                 results[row, output] = self.baseline[output] + offset
         for first in range(0, n_rounds * n_outputs, n_outputs):
             for output in range(n_outputs):
-                later = self.starts[smaller(first + output + AHEAD, len(self.starts) - 1)]
+                later = self.starts[minimum(first + output + AHEAD, len(self.starts) - 1)]
                 for line in range(16):  # the top of a later tree, which a lone call finds cold
                     prefetch(self.nodes, later + 4 * line)
                 for row in range(len(rows)):
@@ -111,7 +111,7 @@ class TileWalk(Walk):
     @kernel
     def read_tile(self, tile: int, thread: int) -> int:
         """Return the number of its rows."""
-        n_rows = smaller(TILE, self.table.n_rows - tile * TILE)
+        n_rows = minimum(TILE, self.table.n_rows - tile * TILE)
         for i in range(len(self.columns)):
             self.table.read(self.columns[i], tile * TILE, self.tiles[thread][i * TILE :][:n_rows])
         return n_rows

@@ -11,7 +11,7 @@ from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.intrinsics import peek, prefetch_at
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import peek_eight, smaller, store, where
+from hgbt.jit.vectors import minimum, peek_eight, store, where
 from hgbt.jit.views import Array, address_of_data, clear, reinterpret
 
 TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lines are reused
@@ -76,7 +76,7 @@ class Entries(Struct):
         start = self.starts[column]
         rows = self.rows[start : self.starts[column + 1]]
         first = count_below(rows, begin)
-        rows = rows[first : smaller(len(rows), first + len(values))]
+        rows = rows[first : minimum(len(rows), first + len(values))]
         n_found = count_below(rows, begin + len(values))
         read_source(self.source, start + first, values[:n_found])
         clear(values[n_found:])
@@ -205,8 +205,9 @@ def read_source(source: Array, begin: int, values: Array) -> None:
 def _read_any(source: Array, rows: Array, begin: int, values: Array) -> None:
     """Read the given `rows` or, if there are none, those from `begin` on."""
     kind, address, stride = source[KIND], source[ADDRESS] + source[STRIDE] * begin, source[STRIDE]
-    for line in range(0 if len(rows) else SIZES[kind] * TILE // 64):
-        prefetch_at(address + source[LEAD] + 64 * line)
+    if not len(rows):
+        for line in range(SIZES[kind] * TILE // 64):
+            prefetch_at(address + source[LEAD] + 64 * line)
     if kind == FLOAT64:
         _read(address, stride, np.float64, rows, values)
     elif kind == FLOAT32:
@@ -249,6 +250,6 @@ class _Copy(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        begin, end = task * TILE, smaller((task + 1) * TILE, self.table.n_rows)
+        begin, end = task * TILE, minimum((task + 1) * TILE, self.table.n_rows)
         for i in range(len(self.columns)):
             self.table.read(self.columns[i], begin, self.values[i][begin:end])

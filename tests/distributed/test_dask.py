@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor
-from hgbt.distributed.buffers import Pile
+from hgbt.distributed.buffers import RowBuffer
 
 N, CHUNKS = 900, (0, 7, 500, 0, 1, 392, 0)
 rng = np.random.default_rng(0)
@@ -165,10 +165,10 @@ def test_a_task_can_fit_on_the_cluster_that_runs_it(clusters, assert_same_model)
 
 
 def test_workers_free_their_raw_rows_once_binned(client, monkeypatch):
-    joined, join, n_alive = [], Pile.join, []
+    joined, join, n_alive = [], RowBuffer.join, []
 
-    def watched_join(pile):
-        array = join(pile)
+    def watched_join(buffer):
+        array = join(buffer)
         joined.extend([weakref.ref(array)] * (array.ndim == 2))
         return array
 
@@ -177,7 +177,7 @@ def test_workers_free_their_raw_rows_once_binned(client, monkeypatch):
         n_alive.append(sum(reference() is not None for reference in joined))
         return raw - y, 1.0
 
-    monkeypatch.setattr(Pile, "join", watched_join)
+    monkeypatch.setattr(RowBuffer, "join", watched_join)
     monkeypatch.setattr(np, "watched_loss", loss, raising=False)  # which pickling would copy
     HistGBRegressor(lambda y, raw: np.watched_loss(y, raw), **SMALL).fit(chunked(X), Y)
     assert (len(joined), n_alive[0], n_alive[-1]) == (3, 3, 0)

@@ -13,7 +13,7 @@ from hgbt.jit.cache import UNCACHED
 from hgbt.jit.compiler import Kernel, kernel
 from hgbt.jit.stamps import stamp
 from hgbt.jit.structs import Struct
-from hgbt.jit.vectors import larger, smaller
+from hgbt.jit.vectors import maximum, minimum
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +56,7 @@ def test_a_callee_counts_however_it_is_imported(statement, call, monkeypatch):
         ("x * given", [2, 3, 3.5], [8, 12, 14]),
         ("given[1][0]", [(0, (1,)), (0, (2,))], [1, 2]),
         ("given[1000]", [np.zeros(2000), np.eye(1, 2000, 1000)[0]], [0, 1]),
-        ("given(x, 5)", [larger, smaller], [5, 4]),
+        ("given(x, 5)", [maximum, minimum], [5, 4]),
         ("given(x / 8)", [math.floor, math.ceil], [0, 1]),
     ],
 )

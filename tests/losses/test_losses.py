@@ -59,9 +59,9 @@ def mean_loss(loss, labels, raw):
 
 
 def derivatives(loss, labels, raw):
-    pairs = np.zeros((len(raw), padded(2 * labels.n_rows)))
-    loss.bind_gradients(labels, raw, pairs, lone_team())()
-    return pairs[:, : 2 * labels.n_rows].reshape(*raw.shape, 2).transpose(2, 0, 1)
+    grad_hess = np.zeros((len(raw), padded(2 * labels.n_rows)))
+    loss.bind_gradients(labels, raw, grad_hess, lone_team())()
+    return grad_hess[:, : 2 * labels.n_rows].reshape(*raw.shape, 2).transpose(2, 0, 1)
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -83,7 +83,7 @@ def test_derivatives_match_finite_differences(name, rng):
         assert gradients[place] == pytest.approx(rise * labels.total_weight, abs=1e-6)
         bend = (derivatives(loss, labels, above) - derivatives(loss, labels, below))[0] / (2 * STEP)
         # Where leaves are refitted, the hessian only stands for the weight.
-        expected = labels.weights[place[1]] if len(loss.refit_levels) else bend[place]
+        expected = labels.weights[place[1]] if len(loss.leaf_quantiles) else bend[place]
         assert hessians[place] == pytest.approx(expected, abs=1e-6)
 
 

@@ -21,13 +21,13 @@ def make_rows(seed, sizes=SIZES):
 
 
 def derivatives(loss, labels, scores, n_threads=1):
-    pairs, current = np.zeros((1, padded(2 * len(scores)))), -scores[None]
+    grad_hess, current = np.zeros((1, padded(2 * len(scores)))), -scores[None]
     with Team(n_threads) as team:
-        fill = loss.bind_gradients(labels, current, pairs, team)
+        fill = loss.bind_gradients(labels, current, grad_hess, team)
         fill()  # an earlier round must leave no trace
         current[0] = scores
         fill()
-    return pairs[0, : 2 * len(scores)].reshape(-1, 2).T
+    return grad_hess[0, : 2 * len(scores)].reshape(-1, 2).T
 
 
 def all_pairs(loss, gains, scores, weights):

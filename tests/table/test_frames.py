@@ -52,7 +52,7 @@ DECIMALS = each(lambda n: decimal.Decimal(n) / 4)
 DATES = each(lambda n: datetime.date(1970, 1, 1 + n))
 MOMENTS = each(lambda n: datetime.datetime(1970, 1, 1 + n))
 SPANS, CLOCKS = each(lambda n: datetime.timedelta(n)), each(lambda n: datetime.time(n))
-SECONDS, LEVELS = each(lambda n: n * DAY), sorted(set(WORDS) - {None}, reverse=True)
+SECONDS, QUANTILES = each(lambda n: n * DAY), sorted(set(WORDS) - {None}, reverse=True)
 ZONED = pd.Series(MOMENTS).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
 NOTHING = [None] * 300
 
@@ -121,12 +121,12 @@ WORDY = {
     "pandas object": pd.Series(WORDS, dtype=object),
     "pandas string": pd.array(WORDS, "string[python]"),
     "pandas arrow string": pd.array(WORDS, pd.ArrowDtype(pa.string())),
-    "pandas category": pd.Categorical(WORDS, LEVELS),
-    "pandas unused levels": pd.Categorical(WORDS, [*map(str, range(400)), *LEVELS]),
+    "pandas category": pd.Categorical(WORDS, QUANTILES),
+    "pandas unused levels": pd.Categorical(WORDS, [*map(str, range(400)), *QUANTILES]),
     "pandas arrow dictionary": pd.arrays.ArrowExtensionArray(pa.array(WORDS).dictionary_encode()),
     "polars String": pl.Series(WORDS),
     "polars Categorical": pl.Series(WORDS, dtype=pl.Categorical),
-    "polars Enum": pl.Series(WORDS, dtype=pl.Enum(["unused", *LEVELS])),
+    "polars Enum": pl.Series(WORDS, dtype=pl.Enum(["unused", *QUANTILES])),
     "arrow string": chunked(WORDS),
     "arrow large string": pa.array(WORDS, pa.large_string()),
     "arrow string view": pa.array(WORDS, pa.string_view()),
@@ -284,8 +284,8 @@ def test_a_record_batch_is_a_table():
 def test_levels_match_by_value_whatever_their_order_or_number(Model):
     frame = table(pd.Categorical(WORDS))
     model = Model(max_iter=5).fit(frame, target(Model, Y))
-    kept = frame.x.isin(LEVELS[:5]).to_numpy()
-    fewer = frame[kept].assign(x=lambda rows: pd.Categorical(rows.x.astype(str), LEVELS[:5]))
+    kept = frame.x.isin(QUANTILES[:5]).to_numpy()
+    fewer = frame[kept].assign(x=lambda rows: pd.Categorical(rows.x.astype(str), QUANTILES[:5]))
     np.testing.assert_array_equal(scores(model, fewer), scores(model, frame)[kept])
 
 

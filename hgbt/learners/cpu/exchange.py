@@ -1,12 +1,9 @@
 """Lets the compiled grower pause while the processes of a cluster add up their arrays."""
 
-import ctypes
-
+from hgbt.jit.numba_api import PythonEntry
 from hgbt.jit.structs import Job
 from hgbt.jit.views import Array
 from hgbt.numeric.cluster import Cluster
-
-_Run = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 
 
 class Exchange(Job):
@@ -19,7 +16,7 @@ class Exchange(Job):
         self.n_tasks = int(cluster.size > 1)
         errors: list[BaseException] = []
 
-        def add_up(result: int, exception: int, job: int, task: int, thread: int) -> int:
+        def add_up(job: int, task: int, thread: int) -> None:
             partial = arrays[task]
             try:
                 if not errors:
@@ -28,13 +25,12 @@ class Exchange(Job):
                 errors.append(error)
             if errors:
                 partial[:] = 0  # offers no split, which ends the tree
-            return 0
 
-        self._errors, self._callback = errors, _Run(add_up)
+        self._errors, self._entry = errors, PythonEntry(add_up, 3)
 
     def check(self) -> None:
         if self._errors:
             raise self._errors[0]
 
     def _entry_address(self) -> int:
-        return ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        return self._entry.address or 0

@@ -11,14 +11,12 @@ A row with a whole weight is rounded once and then multiplied, as if it were rep
 splits that tie on repeated rows would differ by rounding, and the other one might win.
 """
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import larger, load, smaller, store, vector_of, where
+from hgbt.jit.vectors import Numbers, load, maximum, minimum, store, vector_of, where
 from hgbt.jit.views import Array, reinterpret
 from hgbt.numeric.cluster import Cluster
 from hgbt.numeric.sums import (
@@ -37,18 +35,20 @@ MAX_REPEATS, MIN_REPEAT_BITS = 256, 24  # repeats cost bits, and a hessian must 
 
 
 class FixedPoint(Job):
-    """Converts `pairs`, which interleave each output's gradients and hessians, in place."""
+    """Converts `grad_hess`, which interleave each output's gradients and hessians, in place."""
 
-    magnitudes: Summation  # of the pairs: (n_outputs, 2 * n_rows, padded)
-    repeats: Array  # for each item of a row of pairs; empty if all are one
+    magnitudes: Summation  # of `grad_hess`: (n_outputs, 2 * n_rows, padded)
+    repeats: Array  # for each item of a row of `grad_hess`; empty if all are one
     is_finite: Array
     totals: Array  # (n_outputs, n_chunks, 2)
     count_bits: int
     count_mask: int
     n_planes: int
 
-    def __init__(self, pairs: Array, n_total: int, weights: Array | None, cluster: Cluster) -> None:
-        self.magnitudes = Summation(pairs, n_total, cluster, width=2, magnitudes=True)
+    def __init__(
+        self, grad_hess: Array, n_total: int, weights: Array | None, cluster: Cluster
+    ) -> None:
+        self.magnitudes = Summation(grad_hess, n_total, cluster, width=2, magnitudes=True)
         self.n_tasks, self.totals = self.magnitudes.n_tasks, np.zeros_like(self.magnitudes.totals)
         self.is_finite, self.cluster = np.ones(1, np.int64), cluster
         needed = int(n_total).bit_length()
@@ -56,7 +56,7 @@ class FixedPoint(Job):
         if weights is not None:
             typical_share = np.log2(exact_sum(weights, cluster))
             if min(MAX_BITS, 62 - needed) - typical_share >= MIN_REPEAT_BITS:
-                self.repeats = _repeats(weights, pairs.shape[1])
+                self.repeats = _repeats(weights, grad_hess.shape[1])
             typical_share -= exact_sum(np.log2(weights), cluster) / n_total
         is_packed = 62 - needed - typical_share >= MIN_ROW_BITS
         self.n_planes, self.count_bits = (1, needed) if is_packed else (2, 0)
@@ -75,7 +75,7 @@ class FixedPoint(Job):
     @kernel
     def scale(self, output: int, which: int) -> float:
         """Return the integer units in a gradient or a hessian of one."""
-        bits = smaller(MAX_BITS, 62 - which * self.count_bits)
+        bits = minimum(MAX_BITS, 62 - which * self.count_bits)
         return scale_below(self.magnitudes.sum(output, which), bits)
 
     @kernel
@@ -88,8 +88,8 @@ class FixedPoint(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        output, chunk, pairs = self.magnitudes.chunk(task)
-        cells, bits = reinterpret(pairs, np.int64), self.count_bits
+        output, chunk, grad_hess = self.magnitudes.chunk(task)
+        cells, bits = reinterpret(grad_hess, np.int64), self.count_bits
         if (
             not self.magnitudes.sum(output, GRADIENT) + self.magnitudes.sum(output, HESSIAN)
             < np.inf
@@ -101,8 +101,8 @@ class FixedPoint(Job):
         counts = is_hessian & int(bits > 0)
         total, repeats = vector_of(0, 0, 0, 0), self.repeats
         first = chunk * self.magnitudes.chunk_size
-        for i in range(0, len(pairs), 4):
-            values = load(pairs, i, 4)
+        for i in range(0, len(grad_hess), 4):
+            values = load(grad_hess, i, 4)
             if len(repeats):
                 times = load(repeats, first + i, 4)
                 fixed = _round(values * scales / times, values, is_hessian) * to_fixed(times)
@@ -115,10 +115,10 @@ class FixedPoint(Job):
 
 
 @inline
-def _round(units: Any, values: Any, is_hessian: Any) -> Any:
+def _round(units: Numbers, values: Numbers, is_hessian: Numbers) -> Numbers:
     """Round to integers, but never a positive hessian to zero."""
     fixed = to_fixed(units)
-    return where(values > 0.0, larger(fixed, is_hessian), fixed)
+    return where(values > 0.0, maximum(fixed, is_hessian), fixed)
 
 
 def _repeats(weights: Array, length: int) -> Array:

@@ -9,7 +9,7 @@ from hgbt.model.forest import Forest, Nodes
 BATCH_NODES = 4096  # that are converted together; as they grow, nodes take thrice the room
 
 
-class History:
+class ForestBuilder:
     def __init__(self, trees: Trees, mapper: BinMapper, weight_unit: float) -> None:
         self._trees, self._mapper, self._weight_unit = trees, mapper, weight_unit
         self._forests: list[Forest] = []

@@ -4,23 +4,22 @@ With G and H a node's sums, its loss at value w is 2Gw + (H + l2)w**2 + 2 l1 |w|
 """
 
 from math import sqrt
-from typing import Any
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Struct
-from hgbt.jit.vectors import as_bits, larger, smaller, where
+from hgbt.jit.vectors import Numbers, as_bits, maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN, FixedPoint
-from hgbt.learners.cpu.records import TreeSettings
+from hgbt.learners.cpu.records import Node, Split, TreeSettings
 
 # Gains that agree in 24 bits are tied. The offset keeps round numbers away from the boundaries.
-RANK_MASK, RANK_OFFSET = -(2**28), 0x5A3C96D
+KEY_MASK, KEY_OFFSET = -(2**28), 0x5A3C96D
 
 
 @inline
-def rank_of(gain: Any) -> Any:
+def key_of(gain: Numbers) -> Numbers:
     """Return an integer that orders as a positive gain does, with its low bits free."""
-    return (as_bits(gain) + RANK_OFFSET) & RANK_MASK
+    return (as_bits(gain) + KEY_OFFSET) & KEY_MASK
 
 
 class Criterion(Struct):
@@ -61,59 +60,70 @@ class Criterion(Struct):
         per_hessian = self.gradients.scale(output, HESSIAN)
         self.value_unit = per_hessian / per_gradient
         self.gain_unit = self.value_unit / per_gradient
-        self.l1, self.l2 = self.given_l1 * per_gradient, smaller(self.given_l2 * per_hessian, 1e90)
+        self.l1, self.l2 = self.given_l1 * per_gradient, minimum(self.given_l2 * per_hessian, 1e90)
         self.l2 += self.l2_shares[output] * self.gradients.total(output, HESSIAN)
-        self.min_hessian = larger(1, int(smaller(self.given_min_hessian * per_hessian, 2.0**60)))
+        self.min_hessian = maximum(1, int(minimum(self.given_min_hessian * per_hessian, 2.0**60)))
         self.min_gain = self.given_min_gain * per_gradient / self.value_unit
         self.max_step = self.given_max_step / self.value_unit
         self.smoothing = self.given_smoothing * per_hessian
 
     @inline
-    def best_value(self, gradient: Any, hessian: Any, node: Any) -> Any:
+    def best_value(self, gradient: Numbers, hessian: Numbers, node: Node) -> Numbers:
         """Return the value of least loss within a node's bounds."""
-        shrunk = gradient - larger(-self.l1, smaller(self.l1, gradient))
-        return larger(node.lower, smaller(node.upper, (0.0 - shrunk) / (hessian + self.l2)))
+        shrunk = gradient - maximum(-self.l1, minimum(self.l1, gradient))
+        return maximum(node.lower, minimum(node.upper, (0.0 - shrunk) / (hessian + self.l2)))
 
     @inline
-    def is_free(self, gradient: float, hessian: float, node: Any) -> bool:
-        """Tell whether neither L1 nor a bound holds a value back."""
+    def is_unconstrained(self, gradient: float, hessian: float, node: Node) -> bool:
+        """Tell whether neither L1 nor a bound changes a value."""
         return self.l1 == 0 and node.lower < -gradient / (hessian + self.l2) < node.upper
 
     @inline
     def gain(
-        self, left_gradient: Any, left_hessian: Any, node: Any, direction: int, is_held: bool
-    ) -> Any:
-        if is_held:
-            return self.held_gain(left_gradient, left_hessian, node, direction)
-        return self.free_gain(left_gradient, left_hessian, node)
+        self,
+        left_gradient: Numbers,
+        left_hessian: Numbers,
+        node: Node,
+        direction: int,
+        is_constrained: bool,
+    ) -> Numbers:
+        if is_constrained:
+            return self.constrained_gain(left_gradient, left_hessian, node, direction)
+        return self.unconstrained_gain(left_gradient, left_hessian, node)
 
     @inline
-    def free_gain(self, left_gradient: Any, left_hessian: Any, node: Any) -> Any:
-        """Return the gain if nothing holds the children back, which bounds `held_gain` from above.
+    def unconstrained_gain(
+        self, left_gradient: Numbers, left_hessian: Numbers, node: Node
+    ) -> Numbers:
+        """Return the gain without L1 and bounds, which `constrained_gain` never exceeds.
 
         The textbook's three squares cancel badly where the node's mean dwarfs the signal.
         """
         square, product = self.contrast(left_gradient, left_hessian, node)
-        return square / product * (1 / (node.hessian + 2 * self.l2)) - self.shrinkage(node)
+        return square / product * (1 / (node.sum_hessians + 2 * self.l2)) - self.shrinkage(node)
 
     @inline
-    def contrast(self, left_gradient: Any, left_hessian: Any, node: Any) -> tuple[Any, Any]:
+    def contrast(
+        self, left_gradient: Numbers, left_hessian: Numbers, node: Node
+    ) -> tuple[Numbers, Numbers]:
         """Return (G_L H_R - G_R H_L)**2 and H_L H_R, with l2 added to each H."""
-        left, both = left_hessian + self.l2, node.hessian + 2 * self.l2
-        gap = left_gradient * both - float(node.gradient) * left
+        left, both = left_hessian + self.l2, node.sum_hessians + 2 * self.l2
+        gap = left_gradient * both - float(node.sum_gradients) * left
         return gap * gap, left * (both - left)
 
     @inline
-    def shrinkage(self, node: Any) -> float:
+    def shrinkage(self, node: Node) -> float:
         """Return what any split loses, because l2 then pulls on two leaves."""
-        gradient, hessian = float(node.gradient), node.hessian + self.l2
+        gradient, hessian = float(node.sum_gradients), node.sum_hessians + self.l2
         return gradient * gradient * self.l2 / (hessian * (hessian + self.l2))
 
     @inline
-    def held_gain(self, left_gradient: Any, left_hessian: Any, node: Any, direction: int) -> Any:
+    def constrained_gain(
+        self, left_gradient: Numbers, left_hessian: Numbers, node: Node, direction: int
+    ) -> Numbers:
         """Return the gain under L1 and bounds, or zero if the split runs against `direction`."""
-        right_gradient = float(node.gradient) - left_gradient
-        right_hessian = float(node.hessian) - left_hessian
+        right_gradient = float(node.sum_gradients) - left_gradient
+        right_hessian = float(node.sum_hessians) - left_hessian
         left = self.best_value(left_gradient, left_hessian, node)
         right = self.best_value(right_gradient, right_hessian, node)
         gain = self.saving(left_gradient, left_hessian, node.value, left)
@@ -123,29 +133,32 @@ class Criterion(Struct):
         return where((right - left) * float(direction) >= 0.0, gain, 0.0)
 
     @inline
-    def saving(self, gradient: Any, hessian: Any, old: float, new: Any) -> Any:
+    def saving(self, gradient: Numbers, hessian: Numbers, old: float, new: Numbers) -> Numbers:
         """Return by how much a node's loss falls when its value changes."""
         quadratic = (old - new) * (2.0 * gradient + (hessian + self.l2) * (old + new))
-        return quadratic + 2 * self.l1 * (abs(old) - larger(new, 0.0 - new))
+        return quadratic + 2 * self.l1 * (abs(old) - maximum(new, 0.0 - new))
 
     @kernel
-    def accepts(self, split: Any, node: Any) -> bool:
+    def accepts(self, split: Split, node: Node) -> bool:
         """Tell whether a split gains enough, and more than the rounding of gradients could."""
-        if split.rank <= 0 or split.gain <= self.min_gain:
+        if split.gain_key <= 0 or split.gain <= self.min_gain:
             return False
-        right_hessian = node.hessian - split.hessian
-        left = split.gradient / split.hessian
-        right = (node.gradient - split.gradient) / right_hessian
-        noise = sqrt(split.count) / split.hessian + sqrt(node.count - split.count) / right_hessian
-        return abs(left - right) > noise * (1 + smaller(abs(left), abs(right)))
+        right_hessian = node.sum_hessians - split.left_hessians
+        left = split.left_gradients / split.left_hessians
+        right = (node.sum_gradients - split.left_gradients) / right_hessian
+        noise = (
+            sqrt(split.left_count) / split.left_hessians
+            + sqrt(node.count - split.left_count) / right_hessian
+        )
+        return abs(left - right) > noise * (1 + minimum(abs(left), abs(right)))
 
 
 @kernel
-def pass_bounds(parent: Any, left: Any, right: Any, direction: int) -> None:
+def pass_bounds(parent: Node, left: Node, right: Node, direction: int) -> None:
     """Hand a node's bounds to its children. A monotone split parts them midway."""
     left.lower = right.lower = parent.lower
     left.upper = right.upper = parent.upper
     if direction:
-        middle = larger(parent.lower, smaller(parent.upper, 0.5 * left.value + 0.5 * right.value))
+        middle = maximum(parent.lower, minimum(parent.upper, 0.5 * left.value + 0.5 * right.value))
         low, high = (left, right) if direction > 0 else (right, left)
         low.upper = high.lower = middle

@@ -1,7 +1,5 @@
 """Grows one tree, from the root's sums to the updated scores, without returning to Python."""
 
-from typing import Any
-
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job, address_of, call
 from hgbt.jit.team import Team
@@ -10,9 +8,9 @@ from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN
 from hgbt.learners.cpu.gain import Criterion, pass_bounds
 from hgbt.learners.cpu.partition import Splitting
 from hgbt.learners.cpu.queues import HistogramPool, LeafQueue
-from hgbt.learners.cpu.records import NONE, Trees
+from hgbt.learners.cpu.records import NONE, Node, Trees
 from hgbt.learners.cpu.search import is_better
-from hgbt.learners.cpu.split_finder import LARGE, SMALL, Evaluation
+from hgbt.learners.cpu.split_finder import LARGE, SMALL, SplitFinder
 
 SHARED_SPLIT_ROWS = 2048  # from which a node is worth splitting on several threads
 
@@ -26,7 +24,7 @@ class Grower(Job):
     queue: LeafQueue
     pool: HistogramPool
     splitting: Splitting
-    evaluation: Evaluation
+    finder: SplitFinder
     feature_choice: Job
     exchange: Job  # adds up a cluster's shared fills, or the leaves' weights of one output
     refit: Job
@@ -43,22 +41,22 @@ class Grower(Job):
     def run(self, task: int, thread: int) -> None:
         output, trees = task, self.trees
         nodes = trees.nodes[output]
-        self.plant(output)
+        self.start_tree(output)
         n_nodes = 1
         while self.queue.size and n_nodes < len(nodes):
             parent = self.queue.pop()
             self.split(parent, n_nodes)
             n_nodes += 2
             if n_nodes < len(nodes):
-                self.evaluate_children(parent)
+                self.find_child_splits(parent)
         trees.n_nodes[output] = n_nodes
         self.finish(output)
 
     @kernel
-    def plant(self, output: int) -> None:
+    def start_tree(self, output: int) -> None:
         criterion, splitting = self.criterion, self.splitting
         self.state[1] = splitting.output = output
-        self.evaluation.output = self.evaluation.fill.output = output
+        self.finder.output = self.finder.fill.output = output
         self.queue.reset(output)
         self.pool.reset(output)
         criterion.rescale(output)
@@ -66,25 +64,27 @@ class Grower(Job):
         root.lower = -criterion.max_step
         root.upper = criterion.max_step
         root.count = splitting.sample.n_total
-        root.gradient = criterion.gradients.total(output, GRADIENT)
-        root.hessian = criterion.gradients.total(output, HESSIAN)
+        root.sum_gradients = criterion.gradients.total(output, GRADIENT)
+        root.sum_hessians = criterion.gradients.total(output, HESSIAN)
         self.start_leaf(root, root, NONE, 0)
         splitting.node, splitting.n_tasks = NONE, len(splitting.sample.sizes)
         self.team.run(splitting)
         if self.can_split(root):
-            self.evaluate(0, NONE)
+            self.find_splits(0, NONE)
 
     @kernel
-    def start_leaf(self, leaf: Any, bounds: Any, parent: int, depth: int) -> None:
+    def start_leaf(self, leaf: Node, bounds: Node, parent: int, depth: int) -> None:
         leaf.parent, leaf.left, leaf.depth, leaf.slot = parent, NONE, depth, NONE
-        value = self.criterion.best_value(float(leaf.gradient), float(leaf.hessian), bounds)
-        leaf.value = value if leaf.hessian else 0.0
+        value = self.criterion.best_value(
+            float(leaf.sum_gradients), float(leaf.sum_hessians), bounds
+        )
+        leaf.value = value if leaf.sum_hessians else 0.0
 
     @kernel
-    def can_split(self, node: Any) -> bool:
+    def can_split(self, node: Node) -> bool:
         return (
             node.count >= 2 * self.criterion.min_count
-            and node.hessian >= 2 * self.criterion.min_hessian
+            and node.sum_hessians >= 2 * self.criterion.min_hessian
             and node.depth < self.max_depth
         )
 
@@ -95,18 +95,24 @@ class Grower(Job):
         split = self.trees.splits[splitting.output, index]
         parent, left, right = nodes[index], nodes[first_child], nodes[first_child + 1]
         parent.left = first_child
-        left.gradient, right.gradient = split.gradient, parent.gradient - split.gradient
-        left.hessian, right.hessian = split.hessian, parent.hessian - split.hessian
-        left.count, right.count = split.count, parent.count - split.count
+        left.sum_gradients, right.sum_gradients = (
+            split.left_gradients,
+            parent.sum_gradients - split.left_gradients,
+        )
+        left.sum_hessians, right.sum_hessians = (
+            split.left_hessians,
+            parent.sum_hessians - split.left_hessians,
+        )
+        left.count, right.count = split.left_count, parent.count - split.left_count
         self.start_leaf(left, parent, index, parent.depth + 1)
         self.start_leaf(right, parent, index, parent.depth + 1)
-        pass_bounds(parent, left, right, self.evaluation.search.directions[split.feature])
+        pass_bounds(parent, left, right, self.finder.search.directions[split.feature])
         splitting.node = index
         splitting.n_tasks = len(splitting.sample.sizes) if parent.count >= SHARED_SPLIT_ROWS else 1
         self.team.run(splitting)
 
     @kernel
-    def evaluate_children(self, index: int) -> None:
+    def find_child_splits(self, index: int) -> None:
         nodes = self.trees.nodes[self.queue.output]
         parent = nodes[index]
         small, large = parent.left, parent.left + 1
@@ -114,46 +120,46 @@ class Grower(Job):
             small, large = large, small
         if parent.slot != NONE and self.can_split(nodes[large]):
             nodes[large].slot = parent.slot
-            self.evaluate(small, large)
+            self.find_splits(small, large)
         else:
             self.pool.take_back(parent)
             for child in range(parent.left, parent.left + 2):
                 if self.can_split(nodes[child]):
-                    self.evaluate(child, NONE)
+                    self.find_splits(child, NONE)
 
     @kernel
-    def evaluate(self, small: int, large: int) -> None:
+    def find_splits(self, small: int, large: int) -> None:
         """Find the best splits of a node and, by subtraction, of its sibling; queue them."""
-        evaluation = self.evaluation
-        node = self.trees.nodes[evaluation.output, small]
+        finder = self.finder
+        node = self.trees.nodes[finder.output, small]
         self.pool.lend(node)
-        evaluation.small, evaluation.large = small, large
-        evaluation.searches_small = self.can_split(node)
-        evaluation.is_filled = node.count >= self.shared_fill_rows
+        finder.small, finder.large = small, large
+        finder.searches_small = self.can_split(node)
+        finder.is_filled = node.count >= self.shared_fill_rows
         if self.feature_choice.n_tasks:
             call(address_of(self.feature_choice), small, SMALL)
             if large != NONE:
                 call(address_of(self.feature_choice), large, LARGE)
-        if evaluation.is_filled:
-            evaluation.fill.node = small
-            self.team.run(evaluation.fill)
+        if finder.is_filled:
+            finder.fill.node = small
+            self.team.run(finder.fill)
             self.team.run(self.exchange)
-        self.team.run(evaluation)
+        self.team.run(finder)
         self.adopt_best(small, SMALL)
         if large != NONE:
             self.adopt_best(large, LARGE)
 
     @kernel
     def adopt_best(self, index: int, side: int) -> None:
-        output, candidates = self.evaluation.output, self.evaluation.candidates
+        output, candidates = self.finder.output, self.finder.candidates
         node, winner = self.trees.nodes[output, index], 0
         for group in range(1, len(candidates)):
             candidate = candidates[group, side]
-            if is_better(candidate.rank, candidate.feature, candidates[winner, side]):
+            if is_better(candidate.gain_key, candidate.feature, candidates[winner, side]):
                 winner = group
         if len(candidates) and self.criterion.accepts(candidates[winner, side], node):
             self.trees.splits[output, index] = candidates[winner, side]
-            copy(self.trees.levels[output, index], self.evaluation.candidate_levels[winner, side])
+            copy(self.trees.levels[output, index], self.finder.candidate_levels[winner, side])
             self.queue.push(index)
             self.pool.holders.push(index)
         else:

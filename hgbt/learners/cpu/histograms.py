@@ -4,22 +4,20 @@ Only the smaller child of a split is summed from its rows; the larger is its par
 Finished histograms are cumulative, so a cell holds the sums for "this bin and all below go left".
 """
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.binning.columns import BYTES, WORDS
 from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.intrinsics import prefetch, shift_right
 from hgbt.jit.structs import Job, Struct
-from hgbt.jit.vectors import load, shuffle, smaller, store, vector_of
+from hgbt.jit.vectors import Numbers, load, minimum, shuffle, store, vector_of
 from hgbt.jit.views import Array, aligned_empty, clear, flat
 from hgbt.learners.cpu.fixed_point import FixedPoint
-from hgbt.learners.cpu.layout import BLOCK_LANES, LANE_BYTES, Layout
+from hgbt.learners.cpu.layout import BLOCK_PACKS, PACK_BYTES, Group, Layout
 from hgbt.learners.cpu.partition import AHEAD, BEGIN, END, Partition
 
 BATCH = 4096  # rows gathered at once
-LANE_ROOM = BATCH + 8  # not a power of two, or a row's lanes would share a cache set
+PACK_ROOM = BATCH + 8  # not a power of two, or a row's packs would share a cache set
 
 
 class HistogramBuilder(Struct):
@@ -27,28 +25,28 @@ class HistogramBuilder(Struct):
     partition: Partition
     gradients: FixedPoint
     batch_cells: Array  # per thread
-    batch_lanes: Array  # per thread
+    batch_packs: Array  # per thread
     one_row: Array  # what a row adds to a plane of counts
 
     def __init__(self, layout: Layout, partition: Partition, gradients: FixedPoint, n_threads: int):
         self.layout, self.partition, self.gradients = layout, partition, gradients
         self.batch_cells = aligned_empty((n_threads, 2 * BATCH))
-        self.batch_lanes = aligned_empty((n_threads, BLOCK_LANES * LANE_ROOM))
+        self.batch_packs = aligned_empty((n_threads, BLOCK_PACKS * PACK_ROOM))
         self.one_row = np.array([0, 1])
 
     @kernel
     def add_rows(
-        self, group: Any, output: int, node: int, shard: int, histogram: Array, thread: int
+        self, group: Group, output: int, node: int, shard: int, histogram: Array, thread: int
     ) -> None:
         """Add the rows that a shard has in a node to a group's cells."""
         layout, ranges = self.layout, self.partition.ranges[shard, node]
         for plane in range(len(histogram)):
             cells, step = (self.one_row, 0) if plane else (self.gradients.cells(output), 2)
             for begin in range(ranges[BEGIN], ranges[END], BATCH):
-                n_rows = smaller(BATCH, ranges[END] - begin)
+                n_rows = minimum(BATCH, ranges[END] - begin)
                 rows = self.partition.rows[begin : begin + n_rows + AHEAD]
                 if group.store == BYTES:
-                    self.add_lanes(group, rows, cells, step, histogram[plane], thread)
+                    self.add_packs(group, rows, cells, step, histogram[plane], thread)
                 elif group.store == WORDS:
                     first_cell = layout.column_cells[len(layout.binned.bytes) + group.begin]
                     sums = histogram[plane][2 * first_cell :]
@@ -58,33 +56,33 @@ class HistogramBuilder(Struct):
                     _add_entries(starts, layout.entry_cells, rows, cells, step, histogram[plane])
 
     @kernel
-    def add_lanes(
-        self, group: Any, rows: Array, cells: Array, step: int, sums: Array, thread: int
+    def add_packs(
+        self, group: Group, rows: Array, cells: Array, step: int, sums: Array, thread: int
     ) -> None:
-        """Gather a batch from memory once, then pass over it for each lane."""
+        """Gather a batch from memory once, then pass over it for each pack."""
         layout, n_rows = self.layout, len(rows) - AHEAD
-        stride, n_lanes = layout.lanes.shape[2], group.end - group.begin
-        block = flat(layout.lanes[group.begin // stride])[group.begin % stride :]
-        batch_cells, batch_lanes = self.batch_cells[thread], self.batch_lanes[thread]
-        if n_lanes == BLOCK_LANES:
-            _gather(block, BLOCK_LANES, BLOCK_LANES, rows, cells, step, batch_lanes, batch_cells)
+        stride, n_packs = layout.packs.shape[2], group.end - group.begin
+        block = flat(layout.packs[group.begin // stride])[group.begin % stride :]
+        batch_cells, batch_packs = self.batch_cells[thread], self.batch_packs[thread]
+        if n_packs == BLOCK_PACKS:
+            _gather(block, BLOCK_PACKS, BLOCK_PACKS, rows, cells, step, batch_packs, batch_cells)
         else:
-            _gather(block, stride, n_lanes, rows, cells, step, batch_lanes, batch_cells)
-        for lane in range(n_lanes):
-            first = layout.lane_starts[group.begin + lane]
-            first_cells = layout.column_cells[first : layout.lane_starts[group.begin + lane + 1]]
-            _add_lane(batch_lanes[lane * LANE_ROOM :][:n_rows], batch_cells, first_cells, sums)
+            _gather(block, stride, n_packs, rows, cells, step, batch_packs, batch_cells)
+        for pack in range(n_packs):
+            first = layout.pack_starts[group.begin + pack]
+            first_cells = layout.column_cells[first : layout.pack_starts[group.begin + pack + 1]]
+            _add_pack(batch_packs[pack * PACK_ROOM :][:n_rows], batch_cells, first_cells, sums)
 
 
 @inline
 def _gather(
     block: Array,
     stride: int,
-    n_lanes: int,
+    n_packs: int,
     rows: Array,
     cells: Array,
     step: int,
-    batch_lanes: Array,
+    batch_packs: Array,
     batch_cells: Array,
 ) -> None:
     for i in range(len(rows) - AHEAD):
@@ -92,23 +90,23 @@ def _gather(
         prefetch(block, stride * later)
         prefetch(cells, step * later)
         store(batch_cells, 2 * i, load(cells, step * row, 2))
-        for lane in range(BLOCK_LANES):
-            if lane < n_lanes:
-                batch_lanes[lane * LANE_ROOM + i] = block[stride * row + lane]
+        for pack in range(BLOCK_PACKS):
+            if pack < n_packs:
+                batch_packs[pack * PACK_ROOM + i] = block[stride * row + pack]
 
 
 @inline
-def _add(sums: Array, cell: int, value: Any) -> None:
+def _add(sums: Array, cell: int, value: Numbers) -> None:
     store(sums, 2 * cell, load(sums, 2 * cell, 2) + value)
 
 
 @inline
 def _column_sums(sums: Array, first_cells: Array, column: int) -> Array:
-    return sums[2 * first_cells[smaller(column, len(first_cells) - 1)] :]
+    return sums[2 * first_cells[minimum(column, len(first_cells) - 1)] :]
 
 
 @outlined
-def _add_lane(words: Array, cells: Array, first_cells: Array, sums: Array) -> None:
+def _add_pack(words: Array, cells: Array, first_cells: Array, sums: Array) -> None:
     width = len(first_cells)
     if width == 8:  # a constant width compiles to a loop with no tests in it
         _add_columns(words, cells, first_cells, sums, 8)
@@ -119,7 +117,7 @@ def _add_lane(words: Array, cells: Array, first_cells: Array, sums: Array) -> No
     elif width == 5:
         _add_columns(words, cells, first_cells, sums, 5)
     else:
-        _add_columns(words, cells, first_cells, sums, smaller(width, 4))
+        _add_columns(words, cells, first_cells, sums, minimum(width, 4))
 
 
 @inline
@@ -136,7 +134,7 @@ def _add_columns(words: Array, cells: Array, first_cells: Array, sums: Array, wi
     )
     for i in range(len(words)):
         word, cell = words[i], load(cells, 2 * i, 2)
-        for column in range(LANE_BYTES):
+        for column in range(PACK_BYTES):
             if column >= width:
                 break
             _add(columns[column], word & 255, cell)
@@ -174,7 +172,7 @@ def spread_flags(cells: Array) -> None:
 
 
 @kernel
-def fill_default(cells: Array, default_bin: int, total: Any) -> None:
+def fill_default(cells: Array, default_bin: int, total: Numbers) -> None:
     """Give a feature's default bin, whose rows are not stored, what its other bins leave."""
     for i in range(0, len(cells), 2):
         total -= load(cells, i, 2)
@@ -182,11 +180,20 @@ def fill_default(cells: Array, default_bin: int, total: Any) -> None:
 
 
 @outlined
-def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
+def accumulate(cells: Array, carries: Array, total: Numbers, parent: Array) -> None:
     """Make the cells of some features cumulative, and take them from their parent's if given.
 
     A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled.
     This runs backwards over pairs of cells, and starts afresh where `carries` ends a feature.
+    For the counts of a node of 14 rows:
+
+        feature       a  a    a  a    b  b
+        carries       0       1       0
+        cells         ?  3    5  2    ?  6
+        later cells  10  7    2  0    6  0
+        cumulative    4  7   12 14    8 14
+        parent        9 15   22 30   10 30
+        sibling       5  8   10 16    2 16     written over the parent
     """
     totals, zero, later = _twice(total), vector_of(0, 0), vector_of(0, 0, 0, 0)
     for pair in range(len(carries) - 1, -1, -1):
@@ -199,7 +206,7 @@ def accumulate(cells: Array, carries: Array, total: Any, parent: Array) -> None:
 
 
 @inline
-def _twice(cell: Any) -> Any:
+def _twice(cell: Numbers) -> Numbers:
     return shuffle(cell, cell, 0, 1, 0, 1)
 
 
@@ -226,7 +233,7 @@ class SharedFill(Job):
             )
 
     @kernel
-    def collect(self, group: Any, histogram: Array) -> None:
+    def collect(self, group: Group, histogram: Array) -> None:
         """Move the threads' sums for a group into a histogram."""
         begin, end = 2 * group.first_cell, 2 * group.end_cell
         for thread in range(len(self.partial)):

@@ -1,11 +1,21 @@
 """The training rows' bin numbers, stored by row so that histograms fill quickly.
 
-A histogram is one flat run of cells, with some for each feature. It is divided into *groups*,
-each of which one thread fills and searches while it is in cache. The search takes a *stretch* at a
-time: one column's cells, or a few hundred of the sparse entries' cells.
+A histogram is one flat run of cells, with a cell for each bin of each feature. Here a, b and c are
+columns of bytes, d has 16-bit bins, and e, f and g are sparse:
 
-Byte columns are packed up to eight to a *lane*, one 64-bit word per row, whose cells fit the first
-level of cache. A *block* keeps up to four lanes of a row side by side, in half a cache line.
+    cells       a a a a | b b b b | c c c c | d d d d d d d d | e e f f g g
+    segments    0       | 1       | 2       | 3               | 4
+    groups      0                 | 1       | 2               | 3
+
+    row 0       pack [a b]          pack [c]  d                 (e, 1)
+    row 1       pack [a b]          pack [c]  d
+    row 2       pack [a b]          pack [c]  d                 (f, 1) (g, 1)
+
+One thread fills a *group* and searches it while it is in cache. The search takes a *segment* at a
+time: one column's cells, or a few hundred of the sparse features' cells.
+
+A *pack* is one 64-bit word per row, with the bins of up to eight byte columns. Its cells fit the
+first level of cache. A *block* keeps up to four packs of a row side by side, in half a cache line.
 """
 
 from itertools import pairwise
@@ -14,26 +24,31 @@ import numpy as np
 
 from hgbt.binning.columns import BYTES, ENTRIES, WORDS, BinnedColumns
 from hgbt.jit.compiler import kernel
+from hgbt.jit.records import Record
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import smaller
+from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, aligned_empty, flat, reinterpret
 
-LANE_BYTES, BLOCK_LANES = 8, 4
+PACK_BYTES, BLOCK_PACKS = 8, 4
 LINE_CELLS = 4  # per cache line
-STRETCH_CELLS = 256
+SEGMENT_CELLS = 256
 CHUNK = 1024
-GROUP = np.dtype(
-    [
-        ("store", np.int64),
-        ("begin", np.int64),  # lanes, columns of words or matrices of entries, as the store has it
-        ("end", np.int64),
-        ("first_stretch", np.int64),
-        ("end_stretch", np.int64),
-        ("first_cell", np.int64),
-        ("end_cell", np.int64),
-    ]
-)
+
+
+class Group(Record):
+    """The cells that one thread fills and searches, and the data that it reads for them."""
+
+    store: int
+    begin: int  # packs, columns of words or matrices of entries, as the store has it
+    end: int
+    first_segment: int
+    end_segment: int
+    first_cell: int
+    end_cell: int
+
+
+GROUP = Group.dtype()
 
 
 class Layout(Struct):
@@ -41,17 +56,15 @@ class Layout(Struct):
     first_cells: Array  # per feature
     carries: Array  # per pair of cells: false if it begins a feature or a column
     owners: Array  # per pair of cells: its feature if that is screened, else -1
-    stretch_cells: Array  # where each stretch begins
-    stretch_members: Array  # where its features begin in `members`
-    is_screened: Array  # per stretch: whether it has features that are searched only on a promise
-    has_flags: (
-        Array  # per stretch: whether its cells are filled by code, and must then be spread out
-    )
+    segment_cells: Array  # where each segment begins
+    segment_members: Array  # where its features begin in `members`
+    is_screened: Array  # per segment: whether it has features that `screen` rates first
+    has_flags: Array  # per segment: whether its cells are filled by code, and then spread out
     members: Array  # the features that are not screened, in the order of their cells
     groups: Array
     blocks: Array  # like groups, but as large as can be filled in one pass over the rows
-    lanes: Array  # (n_blocks, n_rows, lanes per block)
-    lane_starts: Array  # the first byte column of each lane
+    packs: Array  # (n_blocks, n_rows, packs per block)
+    pack_starts: Array  # the first byte column of each pack
     column_cells: Array  # the cell for code 0 of each column of bytes, then of words
     row_starts: Array  # (n_matrices, n_rows + 2): the sparse entries, as CSR
     entry_cells: Array
@@ -73,65 +86,65 @@ class Layout(Struct):
         self.column_cells = np.append(0, np.cumsum(sizes))
         self.first_cells = self.column_cells[columns] + offsets
         self.n_cells = int(self.column_cells[-1]) + LINE_CELLS  # the search reads whole vectors
-        self._find_stretches(n_bytes + n_words)
+        self._find_segments(n_bytes + n_words)
 
-        lane_groups, lane_blocks = self._pack_lanes(team, n_sharers)
+        pack_groups, pack_blocks = self._pack_bytes(team, n_sharers)
         others = [
             self._group(WORDS, i, i + 1, n_bytes + i, n_bytes + i + 1) for i in range(n_words)
         ]
         others += self._transpose_entries(n_bytes + n_words, n_sharers)
-        self.groups = np.array(lane_groups + others, GROUP)
-        self.blocks = np.array(lane_blocks + others, GROUP)
+        self.groups = np.array(pack_groups + others, GROUP)
+        self.blocks = np.array(pack_blocks + others, GROUP)
         self.updates_per_row = n_bytes + n_words + len(self.entry_cells) / max(1, binned.n_rows)
 
     def _group(self, store: int, begin: int, end: int, first_column: int, end_column: int) -> tuple:
         cells = self.column_cells[[first_column, end_column]]
-        return store, begin, end, *self.stretch_cells.searchsorted(cells), *cells
+        return store, begin, end, *self.segment_cells.searchsorted(cells), *cells
 
-    def _find_stretches(self, n_dense: int) -> None:
+    def _find_segments(self, n_dense: int) -> None:
         features, cells = self.binned.features, self.column_cells
         self.carries = np.ones(cells[-1] // 2, np.uint8)
         self.carries[self.first_cells // 2] = self.carries[cells[:-1] // 2] = 0
-        begins_stretch = np.ones(len(cells), bool)
-        begins_stretch[n_dense + 1 : -1] = np.diff(cells[n_dense:-1] // STRETCH_CELLS)
-        self._stretch_columns = np.flatnonzero(begins_stretch)
-        self.stretch_cells = cells[begins_stretch]
+        begins_segment = np.ones(len(cells), bool)
+        begins_segment[n_dense + 1 : -1] = np.diff(cells[n_dense:-1] // SEGMENT_CELLS)
+        self._segment_columns = np.flatnonzero(begins_segment)
+        self.segment_cells = cells[begins_segment]
         # A screen sees a feature's cells only, so it cannot try the missing values on the left.
         is_plain = (features["default_bin"] == 0) & (features["has_missing"] == 0)
         screened, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
         self.members = others[np.argsort(self.first_cells[others])]
-        self.stretch_members = self.first_cells[self.members].searchsorted(self.stretch_cells)
+        self.segment_members = self.first_cells[self.members].searchsorted(self.segment_cells)
         n_pairs = features["n_codes"][screened] // 2
         shifts = self.first_cells[screened] // 2 - (np.cumsum(n_pairs) - n_pairs)
         self.owners = np.full(len(self.carries), -1, np.int32)
         self.owners[np.arange(n_pairs.sum()) + shifts.repeat(n_pairs)] = screened.repeat(n_pairs)
-        self.has_flags = np.zeros(len(self.stretch_cells), np.uint8)
+        self.has_flags = np.zeros(len(self.segment_cells), np.uint8)
         self.has_flags[
-            self.stretch_cells.searchsorted(self.first_cells[features["is_flag"] > 0]) - 1
+            self.segment_cells.searchsorted(self.first_cells[features["is_flag"] > 0]) - 1
         ] = 1
-        self.is_screened = np.zeros(len(self.stretch_cells), np.uint8)
+        self.is_screened = np.zeros(len(self.segment_cells), np.uint8)
         self.is_screened[
-            self.stretch_cells.searchsorted(self.first_cells[screened], "right") - 1
+            self.segment_cells.searchsorted(self.first_cells[screened], "right") - 1
         ] = 1
 
-    def _pack_lanes(self, team: Team, n_sharers: int) -> tuple[list, list]:
+    def _pack_bytes(self, team: Team, n_sharers: int) -> tuple[list, list]:
         n_bytes, n_rows = self.binned.bytes.shape
-        n_lanes = -(-n_bytes // LANE_BYTES)
-        if n_lanes < BLOCK_LANES:  # narrower lanes, so that the threads get equal shares
-            n_lanes = min(n_bytes, BLOCK_LANES, -(-n_lanes // n_sharers) * n_sharers)
-        n_blocks = -(-n_lanes // BLOCK_LANES)
-        block_lanes = -(-n_lanes // max(1, n_blocks))
-        self.lane_starts = np.arange(n_lanes + 1) * n_bytes // max(1, n_lanes)
-        self.lanes = aligned_empty((n_blocks, n_rows, block_lanes))
+        n_packs = -(-n_bytes // PACK_BYTES)
+        if n_packs < BLOCK_PACKS:  # narrower packs, so that the threads get equal shares
+            n_packs = min(n_bytes, BLOCK_PACKS, -(-n_packs // n_sharers) * n_sharers)
+        n_blocks = -(-n_packs // BLOCK_PACKS)
+        block_packs = -(-n_packs // max(1, n_blocks))
+        self.pack_starts = np.arange(n_packs + 1) * n_bytes // max(1, n_packs)
+        self.packs = aligned_empty((n_blocks, n_rows, block_packs))
         job = _Interleaving()
         job.n_tasks, job.columns = -(-n_rows // CHUNK), self.binned.bytes
-        job.lanes, job.lane_starts = self.lanes, self.lane_starts
+        job.packs, job.pack_starts = self.packs, self.pack_starts
         team.do(job)
 
         def divide(n_shares: int) -> list:
-            cuts = {*range(0, n_lanes, max(1, block_lanes))}
-            cuts |= {share * n_lanes // n_shares for share in range(n_shares + 1)}
-            starts = self.lane_starts
+            cuts = {*range(0, n_packs, max(1, block_packs))}
+            cuts |= {share * n_packs // n_shares for share in range(n_shares + 1)}
+            starts = self.pack_starts
             return [
                 self._group(BYTES, a, b, starts[a], starts[b]) for a, b in pairwise(sorted(cuts))
             ]
@@ -142,7 +155,7 @@ class Layout(Struct):
         """Split the sparse features into a matrix for each thread, of about equal work."""
         binned = self.binned
         cells = self.column_cells[first_column:]
-        places = self._stretch_columns[self._stretch_columns >= first_column] - first_column
+        places = self._segment_columns[self._segment_columns >= first_column] - first_column
         starts = np.append(0, np.cumsum(np.diff(binned.spans)))
         work = (cells - cells[0] + starts / 16)[places]
         shares = work.searchsorted(work[-1] * (np.arange(n_sharers + 1) / n_sharers))
@@ -178,19 +191,19 @@ def _transpose(
 
 class _Interleaving(Job):
     columns: Array
-    lanes: Array
-    lane_starts: Array
+    packs: Array
+    pack_starts: Array
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        _, n_rows, block_lanes = self.lanes.shape
-        begin, end = task * CHUNK, smaller((task + 1) * CHUNK, n_rows)
-        stride = block_lanes * LANE_BYTES
-        for lane in range(len(self.lane_starts) - 1):
-            block = reinterpret(flat(self.lanes[lane // block_lanes]), np.uint8)
-            first = self.lane_starts[lane]
-            for column in range(first, self.lane_starts[lane + 1]):
+        _, n_rows, block_packs = self.packs.shape
+        begin, end = task * CHUNK, minimum((task + 1) * CHUNK, n_rows)
+        stride = block_packs * PACK_BYTES
+        for pack in range(len(self.pack_starts) - 1):
+            block = reinterpret(flat(self.packs[pack // block_packs]), np.uint8)
+            first = self.pack_starts[pack]
+            for column in range(first, self.pack_starts[pack + 1]):
                 codes = self.columns[column]
-                offset = lane % block_lanes * LANE_BYTES + column - first
+                offset = pack % block_packs * PACK_BYTES + column - first
                 for row in range(begin, end):
                     block[row * stride + offset] = codes[row]

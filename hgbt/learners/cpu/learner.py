@@ -14,7 +14,7 @@ from hgbt.jit.views import Array, aligned_empty
 from hgbt.learners.cpu.exchange import Exchange
 from hgbt.learners.cpu.feature_choice import FeatureChoice
 from hgbt.learners.cpu.fixed_point import FixedPoint
-from hgbt.learners.cpu.forest_builder import History
+from hgbt.learners.cpu.forest_builder import ForestBuilder
 from hgbt.learners.cpu.gain import Criterion
 from hgbt.learners.cpu.grower import Grower
 from hgbt.learners.cpu.histograms import HistogramBuilder, SharedFill
@@ -25,9 +25,9 @@ from hgbt.learners.cpu.partition import Partition, RowSample, Splitting, shard_b
 from hgbt.learners.cpu.queues import POOL_BYTES, HistogramPool, LeafQueue
 from hgbt.learners.cpu.records import Trees, TreeSettings
 from hgbt.learners.cpu.refit import BoundsRepair, LeafRefit
-from hgbt.learners.cpu.score_update import Routing, Scoring
+from hgbt.learners.cpu.score_update import ScoreUpdate, TraversingScoreUpdate
 from hgbt.learners.cpu.search import ThresholdSearch
-from hgbt.learners.cpu.split_finder import Evaluation
+from hgbt.learners.cpu.split_finder import SplitFinder
 from hgbt.numeric.cluster import Cluster
 from hgbt.numeric.sums import fix_weights, padded
 
@@ -47,14 +47,14 @@ class Refit:
     """Leaves take a quantile of their residuals; see `LeafRefit`."""
 
     targets: Array
-    levels: Array
+    quantiles: Array
     reach: float
 
 
 class TreeLearner:
-    """Before each `grow`, the caller fills `pairs` and, if it samples rows, `sample`.
+    """Before each `grow`, the caller fills `grad_hess` and, if it samples rows, `sample`.
 
-    `pairs[output]` interleaves the rows' gradients and hessians, zero for rows left out.
+    `grad_hess[output]` interleaves the rows' gradients and hessians, zero for rows left out.
     """
 
     def __init__(
@@ -84,11 +84,11 @@ class TreeLearner:
         teams = [lone_team()] * team.size if is_apart else [team]
 
         self._layout = Layout(train.binned, team, teams[0].size)
-        self.pairs = aligned_empty((n_outputs, padded(2 * n_rows)), np.float64)
-        self._padding = self.pairs[:, 2 * n_rows :]
+        self.grad_hess = aligned_empty((n_outputs, padded(2 * n_rows)), np.float64)
+        self._padding = self.grad_hess[:, 2 * n_rows :]
         self._padding[:] = 0
         self.sample = RowSample(n_rows, n_total, teams[0].size, samples_rows)
-        self._gradients = FixedPoint(self.pairs, n_total, train.weights, cluster)
+        self._gradients = FixedPoint(self.grad_hess, n_total, train.weights, cluster)
         self._noise = LevelNoise(self._gradients, train.binned)
         self._check_memory()
         max_leaves = min(settings.max_leaf_nodes, 2 ** min(settings.max_depth, 40))
@@ -98,15 +98,15 @@ class TreeLearner:
         self._weights, weight_unit = np.empty(0, np.int64), 1.0
         if train.weights is not None:
             self._weights, weight_unit = fix_weights(train.weights, cluster)
-        self.history = History(self._trees, mapper, weight_unit)
+        self.history = ForestBuilder(self._trees, mapper, weight_unit)
         self._growers = [self._assemble(each, POOL_BYTES // len(teams)) for each in teams]
         self._job = _Dispatch(self._growers, n_outputs) if is_apart else self._growers[0]
         self._runner = team if is_apart else lone_team()
 
-    def weigh_levels(self, fill_pairs: Callable[[], None]) -> None:
-        """Judge the columns of many levels, if any, by the gradients that `fill_pairs` gives."""
+    def weigh_levels(self, fill_gradients: Callable[[], None]) -> None:
+        """Judge the columns of many levels, if any."""
         if self._noise.features:
-            fill_pairs()
+            fill_gradients()
             self._gradients.convert(self._team)
             self._noise.rate_features(self._team)
             self._padding[:] = 0
@@ -157,28 +157,28 @@ class TreeLearner:
         if (features["n_levels"] >= 0).any():
             noise = self._noise
             search = LevelSearch(criterion, features, directions, settings, noise, state, team.size)
-        grower.evaluation = Evaluation(trees, fill, search, grower.pool.histograms)
+        grower.finder = SplitFinder(trees, fill, search, grower.pool.histograms)
         exchanged = [fill.partial, *trees.weights[:, None]]
         grower.exchange = self._exchange = Exchange(exchanged, self._cluster)
         grower.samples_rows = self._samples_rows
-        scoring = Routing if self._samples_rows else Scoring
+        scoring = TraversingScoreUpdate if self._samples_rows else ScoreUpdate
         grower.scoring = scoring(partition, train.scores, self._weights, state)
 
         grower.feature_choice = grower.refit = grower.repair = grower.validation = _Nothing()
         if FeatureChoice.is_needed(settings):
-            columns, allowed = self._mapper.columns, grower.evaluation.allowed
+            columns, allowed = self._mapper.columns, grower.finder.allowed
             grower.feature_choice = FeatureChoice(
                 settings, columns, trees, allowed, state, self._seed
             )
         if rule := self._refit:
             grower.refit = refit = LeafRefit(
-                partition, gradients, rule.targets, train.scores, rule.levels, rule.reach, state
+                partition, gradients, rule.targets, train.scores, rule.quantiles, rule.reach, state
             )
             grower.repair = BoundsRepair(refit, directions, settings.max_delta_step)
         if held_out := self._validation:
             bounds = shard_bounds(held_out.binned.n_rows, team.size)
             followers = Partition(held_out.binned, trees, bounds, team.size)
-            grower.validation = Routing(followers, held_out.scores, None, state)
+            grower.validation = TraversingScoreUpdate(followers, held_out.scores, None, state)
         return grower
 
     def _shared_fill_rows(self, n_threads: int) -> int:

@@ -17,7 +17,7 @@ from hgbt.binning.columns import BYTES, BinnedColumns
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import larger, load, store, vector_of
+from hgbt.jit.vectors import load, maximum, store, vector_of
 from hgbt.jit.views import Array, reinterpret
 from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN, FixedPoint
 from hgbt.numeric.elementary import log
@@ -112,7 +112,7 @@ class LevelNoise(Job):
     @kernel
     def dispersion(self, output: int) -> float:
         squares = add_chunks(self.squares[output], 0) / self.scale(output)
-        return squares / larger(1, self.gradients.total(output, HESSIAN))
+        return squares / maximum(1, self.gradients.total(output, HESSIAN))
 
     @kernel
     def scale(self, output: int) -> float:
@@ -123,8 +123,8 @@ class LevelNoise(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        output, chunk, pairs = self.gradients.magnitudes.chunk(task)
-        cells, scale = reinterpret(pairs, np.int64), self.scale(output)
+        output, chunk, grad_hess = self.gradients.magnitudes.chunk(task)
+        cells, scale = reinterpret(grad_hess, np.int64), self.scale(output)
         total, is_gradient = vector_of(0, 0, 0, 0), vector_of(-1, 0, -1, 0)
         for i in range(0, len(cells), 4):
             gradients = from_fixed(load(cells, i, 4) & is_gradient)

@@ -1,15 +1,14 @@
 """Finds a node's best split on a categorical feature."""
 
-from typing import Any
-
 import numpy as np
 
+from hgbt.binning.columns import Feature
 from hgbt.jit.compiler import kernel
-from hgbt.jit.vectors import larger, load, smaller, store, vector_of, where
+from hgbt.jit.vectors import load, maximum, minimum, store, vector_of, where
 from hgbt.jit.views import Array
-from hgbt.learners.cpu.gain import Criterion, rank_of
+from hgbt.learners.cpu.gain import Criterion, key_of
 from hgbt.learners.cpu.level_noise import LevelNoise
-from hgbt.learners.cpu.records import NONE, SPLIT, TreeSettings
+from hgbt.learners.cpu.records import NONE, SPLIT, Node, Split, TreeSettings
 from hgbt.learners.cpu.search import LAST_BIN, ThresholdSearch, is_better
 from hgbt.numeric.selection import sort_smallest
 from hgbt.table.levels import FEW_LEVELS
@@ -48,9 +47,9 @@ class LevelSearch(ThresholdSearch):
     @kernel
     def improve(
         self,
-        best: Any,
+        best: Split,
         levels: Array,
-        node: Any,
+        node: Node,
         feature: int,
         histogram: Array,
         first: int,
@@ -65,7 +64,7 @@ class LevelSearch(ThresholdSearch):
         n_keys = self.list_levels(
             record, histogram, first, 1 if is_few else self.min_level_count, keys
         )
-        n_cuts = 1 if is_few else smaller(self.max_levels, (n_keys + 1) // 2)
+        n_cuts = 1 if is_few else minimum(self.max_levels, (n_keys + 1) // 2)
         for attempt in range(n_keys if is_few else 2):
             if is_few:  # one level against the rest
                 ranked[0] = keys[attempt]
@@ -76,19 +75,23 @@ class LevelSearch(ThresholdSearch):
             line = self.lines[thread]
             _line_up(histogram, first, ranked[:n_cuts], line)
             trial = self.trials[thread, 0]
-            trial.rank, trial.gain, trial.feature = best.rank, best.gain, best.feature
+            trial.gain_key, trial.gain, trial.feature = best.gain_key, best.gain, best.feature
             cut = self.try_cuts(trial, node, feature, line, 0, n_cuts, (0, 0, 0))
             if cut == NONE:
                 continue
             charge = self.noise.charge(self.state[1], feature, cut + 1, n_keys)
             if charge > 0:
-                trial.gain = larger(trial.gain - charge, 0.0)
-                trial.rank = rank_of(trial.gain)
-            if is_better(trial.rank, feature, best):
-                best.rank, best.gain, best.feature = trial.rank, trial.gain, feature
-                best.gradient, best.hessian, best.count = trial.gradient, trial.hessian, trial.count
+                trial.gain = maximum(trial.gain - charge, 0.0)
+                trial.gain_key = key_of(trial.gain)
+            if is_better(trial.gain_key, feature, best):
+                best.gain_key, best.gain, best.feature = trial.gain_key, trial.gain, feature
+                best.left_gradients, best.left_hessians, best.left_count = (
+                    trial.left_gradients,
+                    trial.left_hessians,
+                    trial.left_count,
+                )
                 has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
-                best.missing_left = not has_missing and 2 * best.count > node.count
+                best.missing_left = not has_missing and 2 * best.left_count > node.count
                 best.last_bin, best.n_levels, best.has_missing = NONE, 0, has_missing
                 for i in range(cut + 1):
                     if ranked[i] & LAST_BIN == record.n_bins:
@@ -99,7 +102,7 @@ class LevelSearch(ThresholdSearch):
 
     @kernel
     def list_levels(
-        self, record: Any, histogram: Array, first: int, min_count: int, keys: Array
+        self, record: Feature, histogram: Array, first: int, min_count: int, keys: Array
     ) -> int:
         """List the levels with enough rows, missing among them, as keys that order by G/H."""
         n_keys, before, smoothing = 0, (0, 0, 0), self.criterion.smoothing
@@ -108,7 +111,7 @@ class LevelSearch(ThresholdSearch):
             is_shared = record.n_levels <= level < record.n_bins
             if sums[2] - before[2] >= min_count and not is_shared:
                 ratio = (sums[0] - before[0]) / (sums[1] - before[1] + smoothing + 1.0)
-                size = rank_of(abs(ratio))
+                size = key_of(abs(ratio))
                 keys[n_keys] = where(ratio < 0, -size, size) | level
                 n_keys += 1
             before = sums

@@ -7,17 +7,15 @@ ascending within one, so threads split a node without meeting:
                 left   right                  left   right
 """
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.binning.bundling import BYTE_CODES
-from hgbt.binning.columns import BYTES, NO_DEFAULT, WORDS, BinnedColumns
+from hgbt.binning.columns import BYTES, NO_DEFAULT, WORDS, BinnedColumns, Feature
 from hgbt.jit.compiler import kernel, outlined
 from hgbt.jit.intrinsics import count_bits
 from hgbt.jit.permutes import can_permute, permute
 from hgbt.jit.structs import Job, Struct
-from hgbt.jit.vectors import load, smaller, store
+from hgbt.jit.vectors import load, minimum, store
 from hgbt.jit.views import Array, copy
 from hgbt.learners.cpu.records import Trees
 from hgbt.table.table import count_below
@@ -103,7 +101,7 @@ class Partition(Struct):
         ranges[left, END] = ranges[left + 1, BEGIN] = ranges[node, BEGIN] + n_left
 
     @kernel
-    def divide_by_entries(self, rows: Array, feature: Any, sides: Array, spare: Array) -> int:
+    def divide_by_entries(self, rows: Array, feature: Feature, sides: Array, spare: Array) -> int:
         """Divide rows by a sparse feature, marking those that go the other way than its default.
 
         A few rows are sought among the entries; for more, a pass over the entries is quicker.
@@ -117,7 +115,7 @@ class Partition(Struct):
             (len(rows), 0) if SEARCH_COST * len(rows) < len(stored) else (0, len(stored))
         )
         for i in range(n_sought):
-            entry = smaller(count_below(stored, rows[i]), len(stored) - 1)
+            entry = minimum(count_below(stored, rows[i]), len(stored) - 1)
             marks[rows[i]] = (sides[bins[entry]] ^ usual) & (stored[entry] == rows[i])
         for entry in range(n_passed):
             marks[stored[entry]] = sides[bins[entry]] ^ usual
@@ -150,7 +148,16 @@ class Partition(Struct):
 
 @outlined
 def _divide(rows: Array, codes: Array, sides: Array, spare: Array, orders: Array) -> int:
-    """Move the rows that go left to the front, keeping order, and count them."""
+    """Move the rows that go left to the front, keeping order, and count them.
+
+    Eight rows' sides make a byte, which picks a shuffle from `orders`. Whole vectors are stored,
+    and the next ones overwrite what lies past the bar:
+
+        rows         10 11 12 13 14 15 16 17
+        goes left     1  0  0  1  1  0  1  0
+        to rows      10 13 14 16 | 11 12 15 17
+        to spare     11 12 15 17 | 10 13 14 16     copied behind the left rows in the end
+    """
     n_left, whole = 0, len(rows) & -8 if can_permute() else 0
     for i in range(0, whole, 8):
         goes_left = 0

@@ -1,13 +1,11 @@
 """The leaves that wait to be split, and the histograms that are kept for them."""
 
-from typing import Any
-
 import numpy as np
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Struct
 from hgbt.jit.views import Array, aligned_empty
-from hgbt.learners.cpu.records import NONE, Trees
+from hgbt.learners.cpu.records import NONE, Node, Trees
 
 POOL_BYTES = 2**28
 
@@ -37,8 +35,8 @@ class LeafQueue(Struct):
             first, second = second, first
         if self.depthwise and nodes[first].depth != nodes[second].depth:
             return nodes[first].depth < nodes[second].depth
-        if splits[first].rank != splits[second].rank:
-            return splits[first].rank > splits[second].rank
+        if splits[first].gain_key != splits[second].gain_key:
+            return splits[first].gain_key > splits[second].gain_key
         return first < second
 
     @kernel
@@ -88,7 +86,7 @@ class HistogramPool(Struct):
             self.free[i] = self.n_free - 1 - i
 
     @kernel
-    def lend(self, node: Any) -> None:
+    def lend(self, node: Node) -> None:
         holders = self.holders
         while not self.n_free:
             loser = holders.trees.nodes[holders.output, holders.pop()]
@@ -98,7 +96,7 @@ class HistogramPool(Struct):
         node.slot = self.free[self.n_free]
 
     @kernel
-    def take_back(self, node: Any) -> None:
+    def take_back(self, node: Node) -> None:
         if node.slot != NONE:
             self.free[self.n_free] = node.slot
             self.n_free += 1

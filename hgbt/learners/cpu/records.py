@@ -4,40 +4,47 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hgbt.jit.records import Int16, Int32, Record
 from hgbt.jit.structs import Struct
 from hgbt.jit.views import Array
 
 NONE = -1
 
-# Until the tree is finished, sums, values and gains are in the tree's fixed-point units.
-NODE = np.dtype(
-    [
-        ("gradient", np.int64),
-        ("hessian", np.int64),
-        ("count", np.int64),
-        ("value", np.float64),
-        ("lower", np.float64),  # bounds on the values of the node and of all below it
-        ("upper", np.float64),
-        ("parent", np.int32),
-        ("left", np.int32),  # NONE for a leaf; the right child is the next node
-        ("depth", np.int32),
-        ("slot", np.int32),  # of its histogram in the pool, or NONE
-    ]
-)
-SPLIT = np.dtype(
-    [
-        ("rank", np.int64),  # the gain, coarsened so that rounding breaks no tie; 0 for no split
-        ("gain", np.float64),
-        ("gradient", np.int64),  # sums of the left child
-        ("hessian", np.int64),
-        ("count", np.int64),
-        ("feature", np.int32),
-        ("last_bin", np.int32),  # that goes left, for a numeric feature
-        ("n_levels", np.int32),  # that go left, for a categorical
-        ("missing_left", np.int16),
-        ("has_missing", np.int16),  # whether rows of the node decided that
-    ]
-)
+
+class Node(Record):
+    """Until its tree is finished, its sums and values are in the tree's fixed-point units."""
+
+    sum_gradients: int
+    sum_hessians: int
+    count: int
+    value: float
+    lower: float  # bounds on the values of the node and of all below it
+    upper: float
+    parent: Int32
+    left: Int32  # NONE for a leaf; the right child is the next node
+    depth: Int32
+    slot: Int32  # of its histogram in the pool, or NONE
+
+
+NODE = Node.dtype()
+
+
+class Split(Record):
+    """A way to split a node, with the sums of the left child."""
+
+    gain_key: int  # the gain, coarsened so that rounding breaks no tie; 0 for none
+    gain: float
+    left_gradients: int
+    left_hessians: int
+    left_count: int
+    feature: Int32
+    last_bin: Int32  # that goes left, for a numeric feature
+    n_levels: Int32  # that go left, for a categorical
+    missing_left: Int16
+    has_missing: Int16  # whether rows of the node decided that
+
+
+SPLIT = Split.dtype()
 
 
 @dataclass(frozen=True)

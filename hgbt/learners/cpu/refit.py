@@ -4,7 +4,7 @@ import numpy as np
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
-from hgbt.jit.vectors import larger, smaller
+from hgbt.jit.vectors import maximum, minimum
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.fixed_point import FixedPoint
 from hgbt.learners.cpu.gain import pass_bounds
@@ -23,7 +23,7 @@ class LeafRefit(Job):
     gradients: FixedPoint
     targets: Array  # a row for each output, or one for all
     scores: Array
-    levels: Array  # per output
+    quantiles: Array  # per output
     reach: float
     state: Array  # the round's number, and the output's
     residuals: Array
@@ -35,14 +35,14 @@ class LeafRefit(Job):
         gradients: FixedPoint,
         targets: Array,
         scores: Array,
-        levels: Array,
+        quantiles: Array,
         reach: float,
         state: Array,
     ) -> None:
         self.n_tasks, self.partition, self.gradients = 0, partition, gradients
         self.targets = targets
         self.scores = scores
-        self.levels = levels
+        self.quantiles = quantiles
         self.reach = reach
         self.state = state
         self.residuals = np.empty(scores.shape[1])
@@ -55,19 +55,19 @@ class LeafRefit(Job):
         if leaf.left != NONE or not leaf.count:
             return
         residuals, weights = self.gather(output, task)
-        leaf.value = weighted_quantile(residuals, weights, self.levels[output])
+        leaf.value = weighted_quantile(residuals, weights, self.quantiles[output])
         if self.reach:
             residuals, weights = self.gather(output, task)
             pull, centre, per_reach = 0, leaf.value, 1 / self.reach
             for i in range(len(residuals)):
                 pull += int(
-                    larger(-1.0, smaller(1.0, (residuals[i] - centre) * per_reach)) * weights[i]
+                    maximum(-1.0, minimum(1.0, (residuals[i] - centre) * per_reach)) * weights[i]
                 )
-            leaf.value += self.reach * pull / leaf.hessian
+            leaf.value += self.reach * pull / leaf.sum_hessians
 
     @kernel
     def gather(self, output: int, leaf: int) -> tuple[Array, Array]:
-        """Copy a leaf's residuals and weights to a stretch of scratch that is the leaf's alone."""
+        """Copy a leaf's residuals and weights to a range of scratch that is the leaf's alone."""
         partition = self.partition
         cells = self.gradients.cells(output)
         bits = self.gradients.count_bits
@@ -107,12 +107,12 @@ class BoundsRepair(Job):
             if node.left != NONE:
                 left, right = nodes[node.left], nodes[node.left + 1]
                 node.value = left.value + (right.value - left.value) * (
-                    right.hessian / node.hessian
+                    right.sum_hessians / node.sum_hessians
                 )
         nodes[0].lower, nodes[0].upper = -self.max_step, self.max_step
         for i in range(len(nodes)):
             node = nodes[i]
-            node.value = larger(node.lower, smaller(node.upper, node.value))
+            node.value = maximum(node.lower, minimum(node.upper, node.value))
             if node.left != NONE:
                 pass_bounds(
                     node, nodes[node.left], nodes[node.left + 1], self.directions[splits[i].feature]

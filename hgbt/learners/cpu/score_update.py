@@ -5,8 +5,9 @@ import numpy as np
 from hgbt.binning.columns import BYTES
 from hgbt.jit.compiler import kernel, outlined
 from hgbt.jit.intrinsics import count_bits, fetch_add
+from hgbt.jit.records import Int8, Int32, Record
 from hgbt.jit.structs import Job
-from hgbt.jit.vectors import load, smaller, store, vector_of
+from hgbt.jit.vectors import load, minimum, store, vector_of
 from hgbt.jit.views import Array, aligned_empty, reinterpret
 from hgbt.learners.cpu.partition import Partition
 from hgbt.learners.cpu.records import NONE
@@ -23,10 +24,20 @@ from hgbt.predict.replay import (
 from hgbt.table.table import TILE
 
 MAX_REPLAYED = 127  # splits, beyond which a partition is quicker
-BYTE_TEST = np.dtype([("column", np.int32), ("shift", np.int8), ("limit", np.int8)], align=True)
 
 
-class Scoring(Job):
+class ByteTest(Record):
+    """A row goes right if `code + shift > limit`, in signed bytes."""
+
+    column: Int32
+    shift: Int8
+    limit: Int8
+
+
+BYTE_TEST = ByteTest.dtype()
+
+
+class ScoreUpdate(Job):
     """For the rows that the tree grew on, whose leaves the partition knows. A task is a shard."""
 
     partition: Partition
@@ -56,13 +67,14 @@ class Scoring(Job):
                 for i in range(len(rows)):
                     scores[rows[i]] += value
                 weight = 0 if len(weights) else len(rows)
-                for i in range(len(rows) if len(weights) else 0):
-                    weight += weights[rows[i]]
+                if len(weights):
+                    for i in range(len(rows)):
+                        weight += weights[rows[i]]
                 if self.weighs_leaves:
                     fetch_add(trees.weights[output], node, weight)
 
 
-class Routing(Scoring):
+class TraversingScoreUpdate(ScoreUpdate):
     """For rows that the tree grew without, which must first go through its splits.
 
     Where each split is a test on a byte, they are replayed as in prediction.
@@ -108,7 +120,17 @@ class Routing(Scoring):
 
     @kernel
     def write_tests(self, nodes: Array, output: int, thread: int) -> bool:
-        """Tell whether each split sends a range of bytes right, and write the tests if so."""
+        """Tell whether each split sends a range of bytes right, and write the tests if so.
+
+        One comparison tests both ends of the range, since the shift puts its last code at 127 and
+        wraps the later ones round. Say that a feature's bins 0 to 3 have the codes 10 to 13 of a
+        bundle, and that bins 2 and 3 go right:
+
+            code            0     10   11   12   13     14      15
+            bin           other    0    1    2    3   missing  other
+            code + 114     114   124  125  126  127    -128    -127
+            above 125       no    no   no  yes  yes     no      no
+        """
         leaf_nodes = self.leaf_nodes[thread]
         leaf_nodes[0] = 0
         for k in range(len(nodes) // 2):
@@ -121,10 +143,9 @@ class Routing(Scoring):
                 leaf += 1
             leaf_nodes[leaf], leaf_nodes[k + 1] = 2 * k + 1, 2 * k + 2
             self.steps[thread, k].leaf = SET * leaf
-            # Shift the last code that goes right to the top, so that those past it wrap round.
-            n_bins = feature.n_bins - (split.missing_left or not feature.has_missing)
-            test.column, test.shift = feature.place, 127 - feature.first_code - n_bins
-            test.limit = 127 - n_bins + split.last_bin
+            last_right = feature.n_bins - (split.missing_left or not feature.has_missing)
+            test.column, test.shift = feature.place, 127 - feature.first_code - last_right
+            test.limit = 127 - last_right + split.last_bin
         return True
 
     @kernel
@@ -135,12 +156,13 @@ class Routing(Scoring):
             values[leaf], totals[leaf] = nodes[leaf_nodes[leaf]].value, 0
         weights, leaf_sets = self.weights, self.leaf_sets[thread]
         for first in range(begin, end, TILE):
-            start = smaller(first, end - TILE)  # the last tile overlaps the one before
+            start = minimum(first, end - TILE)  # the last tile overlaps the one before
             leaves, scores = self.find_leaves(start, len(totals), thread), self.scores[output]
             if start == first and not len(weights):
                 _add_by_row(values, leaves, scores[start:])
-                for word in range(SET * len(totals) if self.weighs_leaves else 0):
-                    totals[word // SET] += count_bits(leaf_sets[word])
+                if self.weighs_leaves:
+                    for word in range(SET * len(totals)):
+                        totals[word // SET] += count_bits(leaf_sets[word])
                 continue
             for row in range(first, start + TILE):
                 leaf = leaves[place_of(row - start)]

@@ -1,22 +1,35 @@
-"""Builds, subtracts and searches the histograms of two siblings, a group of features at a time."""
+"""Builds, subtracts and searches the histograms of two siblings, a group of features at a time.
 
-from typing import Any
+Only the small sibling is summed from its rows. The large one inherits its parent's histogram, less
+the small one's. For each segment of a group, while its cells are in cache:
+
+    small node's rows --add_rows--> own         3  5  2  4     sums by bin
+                                      | accumulate
+                                    own         3  8 10 14 --> search --> candidates[group, SMALL]
+    parent's histogram              inherited   9 15 22 30
+                                      | less own
+                                    inherited   6  7 12 16 --> search --> candidates[group, LARGE]
+
+Dense features are all searched. Sparse ones are so many and so small that `screen` first bounds
+their gains, and only those that may still win are searched.
+"""
 
 import numpy as np
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
-from hgbt.jit.vectors import vector_of
+from hgbt.jit.vectors import Numbers, vector_of
 from hgbt.jit.views import Array, clear
-from hgbt.learners.cpu.gain import RANK_MASK
+from hgbt.learners.cpu.gain import KEY_MASK
 from hgbt.learners.cpu.histograms import SharedFill, accumulate, fill_default, spread_flags
-from hgbt.learners.cpu.records import NONE, SPLIT, Trees
+from hgbt.learners.cpu.layout import Group
+from hgbt.learners.cpu.records import NONE, SPLIT, Node, Trees
 from hgbt.learners.cpu.search import ThresholdSearch, is_better
 
 SMALL, LARGE = range(2)
 
 
-class Evaluation(Job):
+class SplitFinder(Job):
     """Sums the node `small`. If `large` is given, its slot holds their parent's histogram."""
 
     trees: Trees
@@ -26,7 +39,7 @@ class Evaluation(Job):
     allowed: Array  # (2, n_features): which features each sibling may split on
     candidates: Array  # (n_groups, 2): each group's best split for each sibling
     candidate_levels: Array
-    promises: Array  # per thread
+    gain_bounds: Array  # per thread
     output: int
     small: int
     large: int
@@ -39,8 +52,8 @@ class Evaluation(Job):
         self.allowed = np.ones((2, len(search.features)), np.uint8)
         self.candidates = np.zeros((self.n_tasks, 4), SPLIT)  # two are a gap between threads
         self.candidate_levels = np.zeros((self.n_tasks, 2, trees.levels.shape[2]), np.uint16)
-        longest = np.diff(fill.builder.layout.stretch_cells).max(initial=0)
-        self.promises = np.empty((len(fill.partial), longest + 16), np.int64)
+        longest = np.diff(fill.builder.layout.segment_cells).max(initial=0)
+        self.gain_bounds = np.empty((len(fill.partial), longest + 16), np.int64)
         self.output = self.small = self.large = self.searches_small = self.is_filled = 0
 
     @kernel
@@ -51,30 +64,30 @@ class Evaluation(Job):
         own, inherited = self.histograms[small.slot], self.histograms[large.slot]
         self.sum_rows(group, own, thread)
         best, levels = self.candidates[task], self.candidate_levels[task]
-        best[SMALL].rank = best[LARGE].rank = 0
+        best[SMALL].gain_key = best[LARGE].gain_key = 0
         first_side, end_side = 1 - self.searches_small, 1 if self.large == NONE else 2
         search, owners = self.search, layout.owners
-        for stretch in range(group.first_stretch, group.end_stretch):
+        for segment in range(group.first_segment, group.end_segment):
             members = layout.members[
-                layout.stretch_members[stretch] : layout.stretch_members[stretch + 1]
+                layout.segment_members[segment] : layout.segment_members[segment + 1]
             ]
-            begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
-            self.finish_cells(stretch, members, small, own, inherited)
+            begin, end = layout.segment_cells[segment], layout.segment_cells[segment + 1]
+            self.finish_cells(segment, members, small, own, inherited)
             for side in range(first_side, end_side):
                 node, histogram = (large, inherited) if side else (small, own)
-                allowed, promises = self.allowed[side], self.promises[thread]
-                n_promises = 0
-                if layout.is_screened[stretch]:
-                    n_promises = search.screen(
-                        node, histogram, begin, end, best[side].rank, promises
+                allowed, gain_bounds = self.allowed[side], self.gain_bounds[thread]
+                n_bounds = 0
+                if layout.is_screened[segment]:
+                    n_bounds = search.screen(
+                        node, histogram, begin, end, best[side].gain_key, gain_bounds
                     )
-                for i in range(len(members) + n_promises):
+                for i in range(len(members) + n_bounds):
                     if i < len(members):
                         feature = members[i]
                     else:
-                        promise = promises[i - len(members)]
-                        feature = owners[(begin + (promise & ~RANK_MASK)) >> 1]
-                        if feature < 0 or not is_better(promise & RANK_MASK, feature, best[side]):
+                        gain_bound = gain_bounds[i - len(members)]
+                        feature = owners[(begin + (gain_bound & ~KEY_MASK)) >> 1]
+                        if feature < 0 or not is_better(gain_bound & KEY_MASK, feature, best[side]):
                             continue
                     if allowed[feature]:
                         first = layout.first_cells[feature]
@@ -84,14 +97,14 @@ class Evaluation(Job):
 
     @kernel
     def finish_cells(
-        self, stretch: int, members: Array, node: Any, own: Array, inherited: Array
+        self, segment: int, members: Array, node: Node, own: Array, inherited: Array
     ) -> None:
-        """Make a stretch cumulative for the small node, and subtract it for the large one."""
+        """Make a segment cumulative for the small node, and subtract it for the large one."""
         layout = self.fill.builder.layout
-        begin, end = layout.stretch_cells[stretch], layout.stretch_cells[stretch + 1]
+        begin, end = layout.segment_cells[segment], layout.segment_cells[segment + 1]
         for plane in range(len(own)):
             cells, total = own[plane], self.total_cell(node, plane)
-            if layout.has_flags[stretch]:
+            if layout.has_flags[segment]:
                 spread_flags(cells[2 * begin : 2 * end])
             for i in range(len(members)):
                 record, first = layout.binned.features[members[i]], layout.first_cells[members[i]]
@@ -103,7 +116,7 @@ class Evaluation(Job):
             accumulate(cells[2 * begin :], layout.carries[begin // 2 : end // 2], total, parent)
 
     @kernel
-    def sum_rows(self, group: Any, histogram: Array, thread: int) -> None:
+    def sum_rows(self, group: Group, histogram: Array, thread: int) -> None:
         builder = self.fill.builder
         for plane in range(len(histogram)):
             clear(histogram[plane][2 * group.first_cell : 2 * group.end_cell])
@@ -114,8 +127,10 @@ class Evaluation(Job):
                 builder.add_rows(group, self.output, self.small, shard, histogram, thread)
 
     @kernel
-    def total_cell(self, node: Any, plane: int) -> Any:
+    def total_cell(self, node: Node, plane: int) -> Numbers:
         if plane:
             return vector_of(0, node.count)
         bits = self.fill.builder.gradients.count_bits
-        return vector_of(node.gradient, (node.hessian << bits) + (node.count if bits else 0))
+        return vector_of(
+            node.sum_gradients, (node.sum_hessians << bits) + (node.count if bits else 0)
+        )
