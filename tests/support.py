@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.base import is_classifier
 
-from hgbt.model.forest import LEAF
+from hgbt.model.forest import ALL_OUTPUTS, LEAF, LEVELS
+from tests.seams import forest_of
 
 
 def target(Model, signal):
@@ -27,10 +28,11 @@ def scores(model, X, **arguments):
 
 
 def assert_same_forest(first, second):
-    first, second = first._forest, second._forest
+    first, second = forest_of(first), forest_of(second)
     np.testing.assert_array_equal(first.baseline, second.baseline)
     np.testing.assert_array_equal(first.starts, second.starts)
     np.testing.assert_array_equal(first.levels, second.levels)
+    np.testing.assert_array_equal(first.round_starts, second.round_starts)
     for name, ours, theirs in zip(first.nodes._fields, first.nodes, second.nodes, strict=True):
         np.testing.assert_array_equal(ours, theirs, err_msg=name)
 
@@ -51,23 +53,32 @@ def visit(forest, tree, X):
     while waiting:
         node, rows, path = waiting.pop()
         yield node, rows, path
-        if nodes.left[node] != LEAF:
+        if nodes.kind[node] != LEAF:
             values, threshold = X[rows, nodes.column[node]], nodes.threshold[node]
             levels = forest.levels[level_starts[node] : level_starts[node + 1]]
-            is_left = np.isin(values, levels) if np.isnan(threshold) else values <= threshold
+            is_left = np.isin(values, levels) if nodes.kind[node] == LEVELS else values <= threshold
             is_left[np.isnan(values)] = nodes.missing_left[node]
             left, path = root + nodes.left[node], (*path, int(nodes.column[node]))
             waiting += [(left, rows[is_left], path), (left + 1, rows[~is_left], path)]
 
 
 def leaves(forest, tree, X):
-    return (found for found in visit(forest, tree, X) if forest.nodes.left[found[0]] == LEAF)
+    return (found for found in visit(forest, tree, X) if forest.nodes.kind[found[0]] == LEAF)
 
 
 def walked_scores(forest, X):
     """Return raw scores of shape (n_outputs, n_rows)."""
     result = np.repeat(forest.baseline[:, None], len(X), axis=1)
-    for tree in range(forest.n_trees):
+    vectors = dict(zip(np.flatnonzero(forest.has_vector), forest.vectors, strict=True))
+    for tree, output in enumerate(forest.outputs):
         for node, rows, _ in leaves(forest, tree, X):
-            result[tree % forest.n_outputs, rows] += forest.nodes.value[node]
+            if output == ALL_OUTPUTS:
+                result[:, rows] += vectors[node][:, None]
+            else:
+                result[output, rows] += forest.nodes.value[node]
+            for _, column, centre, slope in zip(
+                *forest.terms.take(forest.terms.node == node), strict=True
+            ):
+                values = X[rows, column]
+                result[output, rows] += slope * np.where(np.isfinite(values), values - centre, 0)
     return result

@@ -24,7 +24,12 @@ EXTRA = {  # as a search fits them, with early stopping left at its default
     "50000x20, defaults": table(50_000, 20, early_stopping="auto"),
     "50000x20, regression, defaults": table(50_000, 20, "real", early_stopping="auto"),
 }
-ALL = CASES | EXTRA
+PRESETS = {
+    "1000x20, preset": table(1000, 20),
+    "20000x30, preset": table(20_000, 30),
+    "3000x500, preset": table(3000, 500),
+}
+ALL = CASES | EXTRA | PRESETS
 
 
 def use_checkout(path):
@@ -41,6 +46,8 @@ def prepare(name):
     weights = np.random.default_rng(0).lognormal(size=len(y)) if case.is_weighted else None
     kind = hgbt.HistGBRegressor if case.is_regression else hgbt.HistGBClassifier
     parameters = {"early_stopping": False, "random_state": 0} | case.parameters
+    if name in PRESETS:
+        parameters |= hgbt.preset("accurate") | {"early_stopping": "auto"}
     return kind(**parameters, n_jobs=case.n_threads), X, y, weights, X_test
 
 

@@ -4,10 +4,12 @@ A feature lives in one of three stores: a column of bytes (alone or in a bundle)
 words, or sparse entries for the rows where it is not at its default bin.
 """
 
+import copy
+from collections.abc import Collection
+
 import numpy as np
 
 from hgbt.binning.bundling import BYTE_CODES, FIRST_CODE, UNBUNDLED, find_bundles
-from hgbt.binning.compression import compress
 from hgbt.binning.edges import Edges, narrow
 from hgbt.binning.mapper import BinMapper, BinSettings
 from hgbt.jit.compiler import kernel
@@ -48,11 +50,8 @@ class BinnedColumns(Struct):
     entry_rows: Array
     entry_bins: Array
 
-    def __init__(
-        self, table: Table, mapper: BinMapper, team: Team, compressed: Table | None = None
-    ) -> None:
-        """Bin a table without bundling. `compressed` is what `fit_bins` made of it, if at hand."""
-        table = compressed or compress(table, mapper.columns[mapper.is_sparse], team)
+    def __init__(self, table: Table, mapper: BinMapper, team: Team) -> None:
+        """Bin a table, in which the sparse features are compressed, without bundling."""
         self.n_rows = table.n_rows
         self.features = features = np.zeros(len(mapper.columns), FEATURE)
         features["n_bins"], features["n_levels"] = mapper.n_bins, mapper.n_levels
@@ -63,24 +62,57 @@ class BinnedColumns(Struct):
         sizes = [self._number(store) for store in (BYTES, WORDS, ENTRIES)]
         self.bytes = np.empty((sizes[BYTES], self.n_rows), np.uint8)
         self.words = np.empty((sizes[WORDS], self.n_rows), np.uint16)
-        self.spans = table.spans(mapper.columns[mapper.is_sparse])
-        self.entry_rows = table.entries.rows
-        code_type = np.uint16 if is_wide[mapper.is_sparse].any() else np.uint8
-        self.entry_bins = np.empty(len(self.entry_rows), code_type)
-        if sizes[ENTRIES]:
-            team.do(_SparseBinning(self, table, mapper, team))
-        team.do(_DenseBinning(self, table, mapper, team))
+        self._bin_sparse(table, mapper, team)
+        team.do(_DenseBinning(self, table, mapper, np.flatnonzero(~mapper.is_sparse), team))
+
+    def _bin_sparse(self, table: Table, mapper: BinMapper, team: Team) -> None:
+        sparse = np.flatnonzero(mapper.is_sparse)
+        self.spans, self.entry_rows = table.spans(mapper.columns[sparse]), table.entries.rows
+        is_wide = (mapper.n_bins[sparse] >= BYTE_CODES).any()
+        self.entry_bins = np.empty(len(self.entry_rows), np.uint16 if is_wide else np.uint8)
+        if len(sparse):
+            team.do(_SparseBinning(self, table, mapper, sparse, team))
+
+    def take(self, rows: Array) -> "BinnedColumns":
+        """Copy some rows, which are distinct and in order."""
+        part = copy.copy(self)
+        part.n_rows = len(rows)
+        part.bytes, part.words = self.bytes.take(rows, axis=1), self.words.take(rows, axis=1)
+        if len(self.entry_rows):
+            numbers = np.full(self.n_rows, -1, np.int32)
+            numbers[rows] = np.arange(len(rows))
+            kept = np.flatnonzero((renumbered := numbers[self.entry_rows]) >= 0)
+            part.spans = kept.searchsorted(self.spans)
+            part.entry_rows, part.entry_bins = renumbered[kept], self.entry_bins[kept]
+        return part
+
+    def rebinned(
+        self, table: Table, mapper: BinMapper, columns: Collection[int], team: Team
+    ) -> "BinnedColumns":
+        """Return the bins of a table that differs from this one's in some columns only."""
+        other, is_changed = copy.copy(self), np.isin(mapper.columns, list(columns))
+        other.bytes, other.words = self.bytes.copy(), self.words.copy()
+        if (is_changed & mapper.is_sparse).any():
+            other._bin_sparse(mapper.compress(table, team), mapper, team)
+        dense = np.flatnonzero(is_changed & ~mapper.is_sparse)
+        team.do(_DenseBinning(other, table, mapper, dense, team))
+        return other
 
     def _number(self, store: int) -> int:
         members = np.flatnonzero(self.features["store"] == store)
         self.features["place"][members] = np.arange(len(members))
         return len(members)
 
-    def bundle(self, settings: BinSettings) -> list[Array]:
-        """Move sparse features into shared bytes where that pays; return each bundle's members."""
+    def bundled(self, settings: BinSettings) -> tuple["BinnedColumns", list[Array]]:
+        """Move sparse features into shared bytes where that pays, and list each one's members."""
+        if not len(self.spans) or not settings.bundle_features:
+            return self, []
+        other = copy.copy(self)
+        other.features = self.features.copy()
+        return other, other._bundle(settings)
+
+    def _bundle(self, settings: BinSettings) -> list[Array]:
         sparse = np.flatnonzero(self.features["store"] == ENTRIES)
-        if not len(sparse) or not settings.bundle_features:
-            return []
         records = self.features[sparse]
         n_codes = records["n_codes"].astype(np.int64)
         can_be_flag = (n_codes == 2) & (records["default_bin"] == 0)
@@ -134,10 +166,12 @@ class _DenseBinning(Job):
     tiles: Array
     bins: Array
 
-    def __init__(self, binned: BinnedColumns, table: Table, mapper: BinMapper, team: Team) -> None:
+    def __init__(
+        self, binned: BinnedColumns, table: Table, mapper: BinMapper, features: Array, team: Team
+    ) -> None:
         self.n_tasks, self.binned, self.table = -(-table.n_rows // TILE), binned, table
         self.columns, self.edges = mapper.columns, mapper.edges
-        self.features = np.flatnonzero(~mapper.is_sparse)
+        self.features = features
         self.tiles, self.bins = (aligned_empty((team.size, TILE), kind) for kind in (float, int))
 
     @kernel
@@ -157,9 +191,10 @@ class _DenseBinning(Job):
 
 
 class _SparseBinning(_DenseBinning):
-    def __init__(self, binned: BinnedColumns, table: Table, mapper: BinMapper, team: Team) -> None:
-        super().__init__(binned, table, mapper, team)
-        self.features = np.flatnonzero(mapper.is_sparse)
+    def __init__(
+        self, binned: BinnedColumns, table: Table, mapper: BinMapper, features: Array, team: Team
+    ) -> None:
+        super().__init__(binned, table, mapper, features, team)
         self.n_tasks = len(self.features)
 
     @kernel

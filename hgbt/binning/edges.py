@@ -70,11 +70,11 @@ class _Cutting(Job):
         weights = self.scratch[thread]
         for i in range(len(values)):
             weights[i] = self.weights[self.starts[task] + i] if len(self.weights) else 1.0
-        self.counts[task] = _cut(values, weights, self.max_bins)
+        self.counts[task] = cut_feature(values, weights, self.max_bins)
 
 
 @kernel
-def _cut(values: Array, weights: Array, n_bins: int) -> int:
+def cut_feature(values: Array, weights: Array, n_bins: int) -> int:
     """Overwrite the first of some sorted values with their edges, and count those."""
     n_values = _merge_repeats(values, weights)
     values, weights = values[:n_values], weights[:n_values]

@@ -43,15 +43,18 @@ class BinMapper:
     def n_bins(self) -> Array:
         return self.edges.counts + 1
 
+    def compress(self, table: Table, team: Team) -> Table:
+        return compress(table, self.columns[self.is_sparse], team)
+
 
 @dataclass(frozen=True)
 class BinSettings:
-    max_bins: int = 255
-    min_samples_leaf: int = 20
-    min_samples_category: int = 10
-    bundle_features: bool = True
-    max_conflict_rate: float = 0.0
-    seed: int = 0
+    max_bins: int
+    min_samples_leaf: int
+    min_samples_category: int
+    bundle_features: bool
+    max_conflict_rate: float
+    seed: int
 
 
 def fit_bins(

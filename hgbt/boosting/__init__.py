@@ -1,1 +1,1 @@
-"""The boosting loop: gradients, a sample of rows, a tree for each output, and when to stop."""
+"""Boosting: a learner's rounds on top of a baseline or of earlier trees, and what they show."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hgbt.boosting.booster import Booster, Tracked
+from hgbt.boosting.booster import Booster, ScoredRows
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF
+from hgbt.model.model import TRAIN
 from hgbt.numeric.cluster import Cluster
 from hgbt.numeric.sums import exact_sum
 
@@ -21,7 +21,7 @@ STANDARD_ERRORS = 3.0
 SPLIT_NOISE = 6.0  # what the best split gains by chance, in units of what a random one does
 
 
-def rests_on_few_rows(sets: Sequence[Tracked]) -> bool:
+def rests_on_few_rows(sets: Sequence[ScoredRows]) -> bool:
     """Tell whether a few extreme rows make up most of the loss, as under a heavy tail."""
     squares, cluster = _squared_gradients(sets), sets[0].labels.cluster
     n_effective = exact_sum(squares, cluster) ** 2 / (exact_sum(squares**2, cluster) or 1.0)
@@ -31,11 +31,11 @@ def rests_on_few_rows(sets: Sequence[Tracked]) -> bool:
 class Bulk:
     """Follows the loss of some rows, leaving out those whose errors or targets are most extreme."""
 
-    def __init__(self, sets: Sequence[Tracked]) -> None:
+    def __init__(self, sets: Sequence[ScoredRows]) -> None:
         self._cluster = cluster = sets[0].labels.cluster
         self._is_kept = np.ones(sum(each.labels.n_rows for each in sets), bool)
         n_extreme = math.ceil(EXTREME * cluster.position(len(self._is_kept))[1])
-        for squares in map(_squared_gradients, (sets, [each.at_start() for each in sets])):
+        for squares in map(_squared_gradients, (sets, [each.at_baseline() for each in sets])):
             largest = cluster.concatenate(np.sort(squares)[-n_extreme:])
             self._is_kept &= squares <= np.sort(largest)[-n_extreme]
         self._sources = [each.bind_row_losses() for each in sets]
@@ -52,7 +52,7 @@ class Bulk:
         return is_gain
 
 
-def has_shifted(rows: Tracked) -> bool:
+def has_shifted(rows: ScoredRows) -> bool:
     """Tell whether the model is clearly too high or too low for some rows as a whole."""
     errors = [_in_standard_errors(each, rows.labels.cluster) for each in rows.derivatives()[0]]
     return max(map(abs, errors)) > STANDARD_ERRORS
@@ -60,11 +60,13 @@ def has_shifted(rows: Tracked) -> bool:
 
 def explained_share(booster: Booster) -> float:
     """Return the share of the gradients' variance that the first round explains, beyond chance."""
-    forest, labels = booster.forest().first_rounds(1), booster.train.labels
+    forest, labels = booster.forest().first_rounds(1), booster.sets[TRAIN].labels
     n_rows, shares = labels.cluster.position(labels.n_rows)[1], []
-    for output, pair in enumerate(zip(*booster.train.at_start().derivatives(), strict=True)):
+    for output, pair in enumerate(
+        zip(*booster.sets[TRAIN].at_baseline().derivatives(), strict=True)
+    ):
         nodes = slice(*forest.starts[output : output + 2])
-        gains = forest.nodes.gain[nodes][forest.nodes.left[nodes] != LEAF]
+        gains = forest.nodes.gain[nodes][forest.nodes.is_split[nodes]]
         squares, curvature = (exact_sum(each, labels.cluster) for each in (pair[0] ** 2, pair[1]))
         dispersion = squares / (curvature or math.inf)
         explained = np.maximum(gains - SPLIT_NOISE * dispersion, 0).sum()
@@ -72,7 +74,7 @@ def explained_share(booster: Booster) -> float:
     return float(np.mean(shares))
 
 
-def _squared_gradients(sets: Sequence[Tracked]) -> Array:
+def _squared_gradients(sets: Sequence[ScoredRows]) -> Array:
     gradients = np.hstack([each.derivatives()[0] for each in sets])
     peak = float(sets[0].labels.cluster.max(np.abs(gradients).max(initial=0))) or 1.0
     return np.square(gradients / peak).sum(axis=0)

@@ -18,16 +18,17 @@ from distributed import Status, Worker, get_worker
 
 from hgbt.distributed.buffers import RowBuffer, take
 from hgbt.distributed.mesh import Interrupted, Mesh
+from hgbt.training.progress import Checkpoint
 
 POLL = 0.25  # seconds
 
 
 @dataclass
-class Report:
+class JobState:
     """The job keeps the first two fields up to date, and the member sets the others."""
 
     n_rounds: int = 0
-    checkpoint: Any = None  # anything with `n_rounds` from which the job can go on
+    checkpoint: Checkpoint | None = None  # from which the job can go on
     result: Any = None
     error: BaseException | None = None
 
@@ -36,7 +37,7 @@ class Member:
     """Lives as long as Dask keeps the task that made it, and so ends with the client's interest."""
 
     def __init__(self, worker: Worker, name: str, mesh: Mesh, sizes: list[int]) -> None:
-        self.worker, self.name, self.mesh, self.report = worker, name, mesh, Report()
+        self.worker, self.name, self.mesh, self.state = worker, name, mesh, JobState()
         self.buffers = [defaultdict(lambda size=size: RowBuffer(size)) for size in sizes]  # type: ignore
         self.lock, self.ended, self.is_started = threading.Lock(), asyncio.Event(), False
 
@@ -55,9 +56,9 @@ class Member:
                 {name: buffers.pop(name).join() for name in list(buffers)}
                 for buffers in self.buffers
             ]
-            self.report.result = job(sets, self.mesh, self.worker.state.nthreads, self.report)
+            self.state.result = job(sets, self.mesh, self.worker.state.nthreads, self.state)
         except BaseException as error:
-            self.report.error = _portable(error, self.worker.address)
+            self.state.error = _portable(error, self.worker.address)
         self.worker.loop.add_callback(self.end)
 
     async def end(self) -> None:
@@ -111,7 +112,7 @@ def start(name: str, job: Callable, dask_worker: Worker) -> None:
     threading.Thread(target=member.run, args=(job,), name=name, daemon=True).start()
 
 
-async def ask(name: str, halts: bool, dask_worker: Worker) -> Report:
+async def ask(name: str, halts: bool, dask_worker: Worker) -> JobState:
     """Report when the job ends, or soon. With `halts`, end it and hand over all there is."""
     member = _find(dask_worker, name)
     if not member.is_started:
@@ -120,9 +121,9 @@ async def ask(name: str, halts: bool, dask_worker: Worker) -> Report:
         await member.mesh.close()
     with suppress(TimeoutError):
         await asyncio.wait_for(member.ended.wait(), POLL)
-    report = replace(member.report)
+    state = replace(member.state)
     if member.mesh.rank and not halts:  # all have the same model, so one sends it
-        return replace(report, checkpoint=None, result=None)
-    if report.checkpoint is not None:
-        member.report.checkpoint = None
-    return report
+        return replace(state, checkpoint=None, result=None)
+    if state.checkpoint is not None:
+        member.state.checkpoint = None
+    return state

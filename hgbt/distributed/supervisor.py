@@ -14,9 +14,10 @@ from dask.utils import format_bytes, parse_timedelta
 from distributed import Client, Future, get_client, get_worker, wait, worker_client
 
 from hgbt.distributed import member
-from hgbt.distributed.member import POLL, Report
+from hgbt.distributed.member import POLL, JobState
 from hgbt.distributed.mesh import Interrupted
 from hgbt.distributed.placement import Blocks, Rows
+from hgbt.training.progress import Checkpoint
 
 MAX_SETBACKS = 3  # in a row, with no round gained
 logger = logging.getLogger("hgbt")
@@ -38,7 +39,7 @@ def current_client() -> Iterator[Client]:
 
 
 class Supervisor:
-    """`job(checkpoint, sets, cluster, n_threads, report)` runs on each worker, on its own rows.
+    """`job(checkpoint, sets, cluster, n_threads, state)` runs on each worker, on its own rows.
 
     `sets` are keyed by the suffix of their arguments' names. `show` is told the rounds done.
     """
@@ -55,7 +56,7 @@ class Supervisor:
         self._find_ids, self._show = find_ids, show
         self._patience = parse_timedelta(dask.config.get("hgbt.stall-timeout", "120s"))
         self._grace = parse_timedelta(dask.config.get("hgbt.replacement-timeout", "10s"))
-        self._checkpoint: Any = None
+        self._checkpoint: Checkpoint | None = None
         self._addresses: list[str] = []
 
     def run(self) -> Any:
@@ -170,27 +171,27 @@ class Supervisor:
 
     def _follow(self, name: str) -> Any:
         job = partial(self._job, self._checkpoint)
-        reports, failures = self._call(self._addresses, member.start, name, job)
-        working = list(reports)
+        states, failures = self._call(self._addresses, member.start, name, job)
+        working = list(states)
         while working:
-            reports, lost = self._call(working, member.ask, name, bool(failures))
-            for report in reports.values():
-                if report.result is not None:
-                    self._show(report.n_rounds)
-                    return report.result
-                self._note(report)
-            ended = {address: each.error for address, each in reports.items() if each.error}
+            states, lost = self._call(working, member.ask, name, bool(failures))
+            for state in states.values():
+                if state.result is not None:
+                    self._show(state.n_rounds)
+                    return state.result
+                self._note(state)
+            ended = {address: each.error for address, each in states.items() if each.error}
             # Once there is a failure, each survivor is halted and heard out, for its checkpoint.
-            working = [address for address in reports if not (failures and address in ended)]
+            working = [address for address in states if not (failures and address in ended)]
             failures += lost + list(ended.values())
         raise Interrupted(str(failures[0]))
 
-    def _note(self, report: Report) -> None:
-        if report.error and not isinstance(report.error, Interrupted):
-            raise report.error
-        if report.checkpoint is not None and report.checkpoint.n_rounds > self._count_saved():
-            self._checkpoint = report.checkpoint
-        self._show(report.n_rounds)
+    def _note(self, state: JobState) -> None:
+        if state.error and not isinstance(state.error, Interrupted):
+            raise state.error
+        if state.checkpoint is not None and state.checkpoint.n_rounds > self._count_saved():
+            self._checkpoint = state.checkpoint
+        self._show(state.n_rounds)
 
 
 def _running(workers: dict[str, dict], *others: str) -> set[str]:

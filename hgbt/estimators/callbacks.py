@@ -1,65 +1,87 @@
 """What watches a fit: scikit-learn's callbacks, whose API is experimental, and the progress bar."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from sklearn.callback import CallbackSupportMixin, with_callbacks
+from hgbt.estimators.fitted import fitted_attributes
+from hgbt.training.monitor import Monitor, RoundCallback
+from hgbt.training.progress import Callback, Progress
+from hgbt.training.rows import Dataset
 
-__all__ = ["CallbackSupportMixin", "Watchers", "with_callbacks"]
 
-
-class Watchers:
+class ScikitLearnCallbacks(RoundCallback):
     """Reports the fit as a task, with a subtask for each round."""
 
-    def __init__(self, estimator: Any, n_rounds: int, X: Any, y: Any, sample_weight: Any) -> None:
-        self._estimator, self._n_rounds = estimator, n_rounds
-        self._context = estimator._init_callback_context(max_subtasks=n_rounds)
-        self._is_watched = hasattr(estimator, "_skl_callbacks")
-        has_weights = self._is_watched and sample_weight is not None
-        metadata = {"sample_weight": sample_weight} if has_weights else {}
-        self._arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-        self._context.call_on_fit_task_begin(**self._arguments)
+    def __init__(self, estimator: Any, train: Dataset) -> None:
+        metadata = {} if train.sample_weight is None else {"sample_weight": train.sample_weight}
+        self._estimator = estimator
+        self._arguments = {"estimator": estimator, "X": train.X, "y": train.y, "metadata": metadata}
 
-    def run(
-        self, step: Callable[[], bool], attributes: Callable[[], dict], status: Callable[[], str]
-    ) -> None:
-        """Call `step` once a round, until it or a callback returns True.
-
-        `attributes` gives the fitted attributes so far, and `status` a line for the progress bar.
-        """
-        with self._progress_bar(status) as advance:
-            for _ in range(self._n_rounds):
-                # A task's context costs a fifth of a small round, so none is made for nobody.
-                is_done = self._report(step, attributes) if self._is_watched else step()
-                advance()
-                if is_done:
-                    break
-
-    def _report(self, step: Callable[[], bool], attributes: Callable[[], dict]) -> bool:
-        task = self._context.subcontext(task_name="round")
-        task.call_on_fit_task_begin(**self._arguments)
-        is_done = step()
-        stops = task.call_on_fit_task_end(**self._arguments, reconstruction_attributes=attributes)
-        return stops or is_done
-
-    def finish(self) -> None:
-        self._context.call_on_fit_task_end(**self._arguments, reconstruction_attributes={})
+    @classmethod
+    def of(cls, estimator: Any, train: Dataset) -> "ScikitLearnCallbacks | None":
+        return cls(estimator, train) if has_callbacks(estimator) else None
 
     @contextmanager
-    def _progress_bar(self, status: Callable[[], str]) -> Iterator[Callable[[], None]]:
-        if not self._estimator.verbose:
-            yield lambda: None
-            return
-        from tqdm import tqdm
+    def watch(self, progress: Progress) -> Iterator[RoundCallback]:
+        n_rounds = progress.max_rounds - progress.monitor.n_rounds
+        self._progress, self._fit = (
+            progress,
+            self._estimator._init_callback_context(max_subtasks=n_rounds),
+        )
+        self._fit.call_on_fit_task_begin(**self._arguments)
+        yield self
 
-        class Bar(tqdm):
-            monitor_interval = 0  # or tqdm leaves a thread running
+    def begin_round(self) -> None:
+        self._round = self._fit.subcontext(task_name="round")
+        self._round.call_on_fit_task_begin(**self._arguments)
 
-        with Bar(total=self._n_rounds, desc=type(self._estimator).__name__, unit="round") as bar:
+    def end_round(self) -> bool:
+        def attributes() -> dict[str, Any]:
+            return fitted_attributes(self._progress.as_it_stands())
 
-            def advance() -> None:
-                bar.set_postfix_str(status(), refresh=False)
-                bar.update()
+        return bool(
+            self._round.call_on_fit_task_end(
+                **self._arguments, reconstruction_attributes=attributes
+            )
+        )
 
-            yield advance
+    def end_fit(self) -> None:
+        """Call this once the estimator is fitted."""
+        self._fit.call_on_fit_task_end(**self._arguments, reconstruction_attributes={})
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return bool(getattr(estimator, "_skl_callbacks", None))
+
+
+def progress_bar(name: str) -> Callback:
+    @contextmanager
+    def watch(progress: Progress) -> Iterator[RoundCallback]:
+        with open_bar(name, progress.max_rounds - progress.monitor.n_rounds) as bar:
+            yield _Advancing(bar, progress.monitor)
+
+    return watch
+
+
+def open_bar(name: str, n_rounds: int | None) -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # or tqdm leaves a thread running
+
+    return Bar(total=n_rounds, desc=name, unit="round")
+
+
+@dataclass
+class _Advancing(RoundCallback):
+    bar: Any
+    monitor: Monitor
+
+    def end_round(self) -> bool:
+        sets = self.monitor.history.items()
+        scores = (f"{name} score {next(iter(series.values()))[-1]:.5g}" for name, series in sets)
+        self.bar.set_postfix_str(", ".join(scores), refresh=False)
+        self.bar.update()
+        return False

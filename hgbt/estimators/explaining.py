@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.utils.validation import check_is_fitted
 
+from hgbt.estimators.fitted import FittedMixin
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.rules import tabulate
 from hgbt.explain.shapley import expected_scores, shap_values
 from hgbt.jit.views import Array
+from hgbt.model.features import Features
 from hgbt.model.forest import Forest
+from hgbt.model.layers import in_layers
 from hgbt.predict.engines import find_leaves
-from hgbt.table.schema import Schema
 from hgbt.table.table import Table
 
 
-class ExplainingMixin:
-    n_jobs: int | None
-
+class ExplainingMixin(FittedMixin):
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the gain of all splits, of shape (n_features,)."""
@@ -54,11 +53,13 @@ class ExplainingMixin:
             Two classes have one output, the log-odds of the second. With `sparse_output`, a CSR
             array of shape (n_samples, n_features), or a list of one for each output.
         """
-        forest, schema = self._fitted_parts()
-        columns, values = shap_values(forest, schema, self._table_of(X), self.n_jobs, sparse_output)
+        forest, features = self._fitted_parts()
+        columns, values = shap_values(
+            forest, features, self._table_of(X), self.n_jobs, sparse_output
+        )
         if not sparse_output:
             return values[:, :, 0] if forest.n_outputs == 1 else values
-        shape = len(values), schema.n_columns
+        shape = len(values), features.schema.n_columns
         matrices = [
             csr_array((narrow.data, columns[narrow.indices], narrow.indptr), shape)
             for narrow in map(csr_array, np.moveaxis(values, 2, 0))
@@ -78,7 +79,7 @@ class ExplainingMixin:
         leaves : ndarray of shape (n_samples, n_iter_ * n_trees_per_iteration_)
             Trees and nodes are numbered as in `trees_to_table`.
         """
-        return find_leaves(self._fitted_parts()[0], self._table_of(X), self.n_jobs)
+        return find_leaves(in_layers(self._fitted_parts()[0]), self._table_of(X), self.n_jobs)
 
     def trees_to_table(self) -> dict[str, Array]:
         """List every node of every tree.
@@ -93,10 +94,10 @@ class ExplainingMixin:
         """
         return tabulate(*self._fitted_parts())
 
-    def _fitted_parts(self: Any) -> tuple[Forest, Schema]:
-        check_is_fitted(self)
-        return self._forest, self._schema
+    def _fitted_parts(self) -> tuple[Forest, Features]:
+        model = self._fitted().model
+        return model.forest, model.features
 
-    def _table_of(self: Any, X: Any) -> Table:
+    def _table_of(self, X: Any) -> Table:
         source = self._open(X)
-        return self._schema.encode(source)
+        return self.model_.features.encode(source)

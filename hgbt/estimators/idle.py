@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hgbt.estimators.presets import PRESETS
-from hgbt.estimators.recipe import DEFAULT_SUBSAMPLE
+from hgbt.learners.sampling import DEFAULT_SUBSAMPLE
 
 # A parameter, the one that decides whether it is used, and the test of that one's value.
 RULES: list[tuple[str, str, Callable[[Any], bool]]] = [

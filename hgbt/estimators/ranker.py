@@ -1,42 +1,33 @@
 """The ranker."""
 
 import inspect
-import warnings
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
-import numpy as np
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from hgbt.boosting.stopping import hold_out
-from hgbt.estimators.base import BaseHistGB, estimator
-from hgbt.estimators.dispatch import lazy_on_dask
-from hgbt.estimators.inputs import finite_numbers
-from hgbt.estimators.parameters import (
+from hgbt.estimators.base import BaseHistGB
+from hgbt.estimators.constraints import (
     BOOL,
     COLUMN,
-    COMMON_CONSTRAINTS,
     FUNCTION,
     LIST,
     NONE,
     integer,
+    key_of,
     one_of,
 )
-from hgbt.estimators.training import Given
+from hgbt.estimators.dispatch import lazy_on_dask
+from hgbt.estimators.parameters import estimator, parameter
 from hgbt.jit.views import Array
-from hgbt.losses.base import Loss
-from hgbt.losses.ranking import CustomRankingLoss, LambdaRank, Pairwise, queries_of
-from hgbt.metrics.gains import GAINS, check_relevance, find_gains
+from hgbt.metrics.gains import GAINS
 from hgbt.metrics.ranking import ndcg_score
-from hgbt.metrics.scorers import HOW_TO_PASS_QID
-from hgbt.model.link import Link
+from hgbt.metrics.scorers import queries_to_score
 from hgbt.table.labels import Labels
-from hgbt.table.queries import encode_qid
-from hgbt.table.sources import Source, find_column, naming
-
-LOSSES = {"lambdarank": LambdaRank, "pairwise": Pairwise}
+from hgbt.training.rows import Dataset
+from hgbt.training.tasks.ranking import LOSSES, Ranking
 
 
 @estimator
@@ -66,21 +57,14 @@ class HistGBRanker(BaseHistGB):
     the NDCG less one.
     """
 
-    loss: Any = "lambdarank"
+    loss: Any = parameter("lambdarank", key_of(LOSSES), FUNCTION)
     _: KW_ONLY
-    gain: Any = "exponential"
-    truncation: int | None = 30
-    normalize: bool = True
-    qid_column: int | str | None = None
+    gain: Any = parameter("exponential", one_of(*GAINS), LIST, FUNCTION)
+    truncation: int | None = parameter(30, integer(1), NONE)
+    normalize: bool = parameter(True, BOOL)
+    qid_column: int | str | None = parameter(None, COLUMN, NONE)
 
-    _constraints = COMMON_CONSTRAINTS | {
-        "loss": [one_of(*LOSSES), FUNCTION],
-        "gain": [one_of(*GAINS), LIST, FUNCTION],
-        "truncation": [integer(1), NONE],
-        "normalize": [BOOL],
-        "qid_column": [COLUMN, NONE],
-    }
-    _STATE = (*BaseHistGB._STATE, "_needs_qid")
+    _task = Ranking
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
 
@@ -127,8 +111,8 @@ class HistGBRanker(BaseHistGB):
         if qid_val is not None and X_val is None:
             raise ValueError("qid_val was passed to fit, but X_val is None.")
         return self._fit(
-            Given(X, y, sample_weight, offset, groups, qid),
-            Given(X_val, y_val, sample_weight_val, offset_val, qid=qid_val, suffix="_val"),
+            Dataset(X, y, sample_weight, offset, groups, qid),
+            Dataset(X_val, y_val, sample_weight_val, offset_val, qid=qid_val, suffix="_val"),
         )
 
     @lazy_on_dask
@@ -162,78 +146,9 @@ class HistGBRanker(BaseHistGB):
 
         `qid` is required if `fit` had one. See `hgbt.metrics.ndcg_score` for the rest.
         """
-        qid, scores = self._qid_of(X) if qid is None else qid, self.predict(X, offset=offset)
+        qid = queries_to_score(self._fitted().model, X) if qid is None else qid
+        scores = self.predict(X, offset=offset)
         return ndcg_score(y, scores, qid=qid, gain=self.gain, sample_weight=sample_weight)
-
-    def _qid_of(self, X: Any) -> Array:
-        """Return the queries of rows that came without `qid`. The scorers call this too."""
-        return self._implied_qid(self._open(X), f"it needs one to score too. {HOW_TO_PASS_QID}")
-
-    def _implied_qid(self, source: Source, advice: str) -> Array:
-        if "qid" in self._side_columns:
-            with naming(source, self._side_columns["qid"]):
-                column = source.column(self._side_columns["qid"])
-            ids = column.values
-            if column.distinct is not None:
-                ids = np.fromiter([*column.distinct, None], object)[ids]
-            return encode_qid(ids, source.n_rows, "qid_column")
-        if self._needs_qid:
-            raise ValueError(f"The model was fitted with qid, so {advice}")
-        return np.zeros(source.n_rows, np.intp)
-
-    def _find_side_columns(self, source: Source) -> dict[str, int]:
-        columns = super()._find_side_columns(source)
-        if self.qid_column is not None:
-            columns["qid"] = find_column(source, self.qid_column, "qid_column")
-        return columns
-
-    def _find_queries(self, source: Source, given: Given, learns: bool) -> Array:
-        name, has_column = f"qid{given.suffix}", "qid" in self._side_columns
-        if given.qid is not None:
-            if has_column:
-                raise ValueError(f"Give either {name} or qid_column, not both.")
-            self._needs_qid = True
-            return encode_qid(given.qid, source.n_rows, name)
-        if learns:
-            self._needs_qid = False
-        ids = self._implied_qid(source, f"fit needs {name}= too.")
-        if not has_column and not given.suffix:
-            warnings.warn(
-                "fit got no qid, so it ranks all rows as one query. Pass qid=, or set qid_column.",
-                stacklevel=2,
-            )
-        return ids
-
-    def _check_target(self, y: Any, name: str) -> Array:
-        return check_relevance(column_or_1d(finite_numbers(y, name), warn=True), name)
-
-    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
-        return replace(labels, y=y[None])
-
-    def _count_outputs(self) -> int:
-        return 1
-
-    def _choose_loss(self, labels: Labels) -> tuple[Loss, Link]:
-        queries, y = queries_of(labels), labels.y[0]
-        find_gains(y, self.gain, queries)  # which refuses labels that `score` could not value
-        if callable(self.loss):
-            return CustomRankingLoss(self.gain, self.loss, labels), Link()
-        n_mixed = np.count_nonzero(queries.highest(y) > -queries.highest(-y))
-        if not labels.cluster.position(n_mixed)[1]:
-            labels.cluster.warn(
-                "No query has two rows with different labels, so there is no order to learn."
-            )
-        return LOSSES[self.loss](self.gain, self.truncation, self.normalize), Link()
-
-    def _count_samples(self, labels: Labels) -> int:
-        return len(queries_of(labels))
-
-    def _hold_out(self, labels: Labels, size: float, seed: int) -> Array:
-        queries = queries_of(labels)
-        if labels.cluster.position(len(queries))[1] == 1:  # one query can only spare rows
-            return super()._hold_out(labels, size, seed)
-        strata = np.zeros(len(queries), np.intp)
-        return hold_out(strata, size, seed, labels.cluster)[queries.of_row]
 
     def _scorer_arguments(self, labels: Labels) -> dict[str, Any]:
         takes_qid = self.scoring is None or (

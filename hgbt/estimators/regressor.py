@@ -1,35 +1,28 @@
 """The regressor."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags
 
-from hgbt.estimators.base import BaseHistGB, estimator
-from hgbt.estimators.dispatch import lazy_on_dask
-from hgbt.estimators.inputs import check_magnitude, finite_numbers
-from hgbt.estimators.parameters import (
-    COMMON_CONSTRAINTS,
+from hgbt.estimators.base import BaseHistGB
+from hgbt.estimators.constraints import (
+    AUTO,
     FUNCTION,
     NONE,
     QUANTILE,
     QUANTILES,
-    one_of,
+    key_of,
     real,
 )
+from hgbt.estimators.dispatch import lazy_on_dask
+from hgbt.estimators.parameters import estimator, parameter
 from hgbt.jit.views import Array
-from hgbt.losses.base import Loss
-from hgbt.losses.custom import regression_loss
-from hgbt.losses.log_link import Gamma, LogLink, Poisson, Tweedie
-from hgbt.losses.regression import Huber, Quantile, SquaredError, find_spreads
-from hgbt.model.link import Link
-from hgbt.table.labels import Labels
-
-LOSSES = "squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"
+from hgbt.training.tasks.regression import LOSSES, Regression
 
 
 @estimator
@@ -159,18 +152,13 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     True
     """
 
-    loss: Any = "squared_error"
+    loss: Any = parameter("squared_error", key_of(LOSSES), FUNCTION)
     _: KW_ONLY
-    quantile: Any = None
-    huber_delta: float | str = "auto"
-    tweedie_power: float = 1.5
+    quantile: Any = parameter(None, QUANTILE, QUANTILES, NONE)
+    huber_delta: float | str = parameter("auto", AUTO, real("(0, inf)"))
+    tweedie_power: float = parameter(1.5, real("[1, 2]"))
 
-    _constraints = COMMON_CONSTRAINTS | {
-        "loss": [one_of(*LOSSES), FUNCTION],
-        "quantile": [QUANTILE, QUANTILES, NONE],
-        "huber_delta": [one_of("auto"), real("(0, inf)")],
-        "tweedie_power": [real("[1, 2]")],
-    }
+    _task = Regression
 
     @lazy_on_dask
     def predict(self, X: Any, *, offset: Any = None, n_iter: int | None = None) -> Array:
@@ -199,80 +187,13 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R², or for a list of quantiles the mean share of pinball loss explained."""
         predicted = np.asarray(self.predict(X, offset=offset))  # Dask's is lazy
-        if not self._link.quantiles:
+        if not (quantiles := self.model_.link.quantiles):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         shares = [
             d2_pinball_score(y, column, sample_weight=sample_weight, alpha=quantile)
-            for column, quantile in zip(predicted.T, self._link.quantiles, strict=True)
+            for column, quantile in zip(predicted.T, quantiles, strict=True)
         ]
         return float(np.mean(shares))
-
-    def _check_target(self, y: Any, name: str) -> Array:
-        y = finite_numbers(y, name)
-        check_magnitude(y, name)
-        if y.ndim > 2:
-            raise ValueError(f"{name} must have one or two dimensions; got shape {y.shape}.")
-        return y if y.ndim == 2 and y.shape[1] > 1 else column_or_1d(y, warn=True)
-
-    def _encode_target(self, y: Array, labels: Labels, learns: bool, name: str) -> Labels:
-        targets = np.ascontiguousarray(np.atleast_2d(y.T))
-        if learns:
-            self.n_outputs_ = len(targets)
-        elif len(targets) != self.n_outputs_:
-            raise ValueError(
-                f"{name} has {len(targets)} columns, but had {self.n_outputs_} in training."
-            )
-        return replace(labels, y=targets)
-
-    def _listed_quantiles(self) -> tuple[float, ...]:
-        return (
-            tuple(map(float, self.quantile))
-            if self.loss == "quantile" and QUANTILES.fits(self.quantile)
-            else ()
-        )
-
-    def _count_outputs(self) -> int:
-        return len(self._listed_quantiles()) or self.n_outputs_
-
-    def _choose_loss(self, labels: Labels) -> tuple[Loss, Link]:
-        loss = self._make_loss(labels)
-        return loss, Link(
-            "log" if isinstance(loss, LogLink) else "identity", self._listed_quantiles()
-        )
-
-    def _strata(self, labels: Labels) -> Array:
-        if self._link.name != "log":
-            return super()._strata(labels)
-        is_event = labels.y > 0  # of which training needs one for every target
-        return np.where(is_event.any(axis=0), 1 + is_event.argmax(axis=0), 0)
-
-    def _make_loss(self, labels: Labels) -> Loss:
-        n_outputs, power = self.n_outputs_, self.tweedie_power
-        if callable(self.loss):
-            return regression_loss(self.loss, labels)
-        if self.loss == "absolute_error":
-            return Quantile([0.5] * n_outputs, 2.0, find_spreads(labels))
-        if self.loss == "quantile":
-            if self.quantile is None:
-                raise ValueError(
-                    "loss='quantile' needs the quantile parameter, such as quantile=0.9."
-                )
-            if self._listed_quantiles() and n_outputs > 1:
-                raise ValueError("A list of quantiles needs a y of one column.")
-            quantiles = self._listed_quantiles() or [self.quantile] * n_outputs
-            return Quantile(quantiles, spreads=find_spreads(labels))
-        if self.loss == "huber":
-            delta = (
-                Huber.choose_delta(labels)
-                if isinstance(self.huber_delta, str)
-                else self.huber_delta
-            )
-            return Huber(delta, n_outputs)
-        if self.loss == "poisson" or (self.loss == "tweedie" and power == 1):
-            return Poisson(n_outputs)
-        if self.loss == "gamma" or (self.loss == "tweedie" and power == 2):
-            return Gamma(n_outputs)
-        return Tweedie(power, n_outputs) if self.loss == "tweedie" else SquaredError(n_outputs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,29 +1,25 @@
 """The methods that save and pickle an estimator, and `load`."""
 
-import dataclasses
 import os
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, ClassVar
 
-import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.utils.validation import check_is_fitted
-
-from hgbt.estimators.parameters import COMMON_CONSTRAINTS, check_parameters
+from hgbt.estimators.fitted import FittedMixin, fitted_attributes
+from hgbt.estimators.parameters import check_parameters, declarations
 from hgbt.model import container
-from hgbt.model.invariants import require
-from hgbt.model.state import VERSION, Record, check_version, describe, rebuild
+from hgbt.model.model import NAMES, Fitted
+from hgbt.model.state import describe_model, describe_report, rebuild_model, rebuild_report
+from hgbt.model.stored import Stored, require
+from hgbt.model.versions import VERSION, upgrade
+from hgbt.training.tasks.base import Task
 
-# By the name of each one's module, which is also its name in a file.
-ESTIMATORS = {
-    "regressor": "HistGBRegressor",
-    "classifier": "HistGBClassifier",
-    "ranker": "HistGBRanker",
-}
-FROM_SCHEMA = "n_features_in_", "feature_names_in_", "is_categorical_"
+# Each estimator's task, by the name of its module, which is also its name in a file.
+TASKS = {"regressor": "regression", "classifier": "classification", "ranker": "ranking"}
 
 
-class StoringMixin:
+class StoringMixin(FittedMixin):
+    _task: ClassVar[type[Task]]
+
     def save(self, path: str | os.PathLike) -> None:
         """Write the fitted model to a file that `hgbt.load` reads without running any code.
 
@@ -35,10 +31,10 @@ class StoringMixin:
         path : str or path-like
             Where to write. A file that is there is replaced at once or, on failure, not at all.
         """
-        check_is_fitted(self)
-        kind = _kind_of(type(self))
+        task = self._fitted().model.task
+        kind = next(kind for kind in TASKS if TASKS[kind] == task)
         parameters = {
-            name: _data_or_note(getattr(self, name)) for name in _defaults(_class_of(kind))
+            name: _data_or_note(getattr(self, name)) for name in declarations(_class_of(kind))
         }
         try:
             content = container.pack({"estimator": kind} | _describe(self, parameters))
@@ -47,22 +43,21 @@ class StoringMixin:
             raise type(error)(f"Cannot save the model: {error}.") from None
         container.replace_file(path, content)
 
-    def __getstate__(self: Any) -> dict[str, Any]:
-        fitted = self._fitted_state() if self.__sklearn_is_fitted__() else {}
+    def __getstate__(self) -> dict[str, Any]:
+        fitted = _fitted_names(self)
         return _describe(
             self, {name: item for name, item in vars(self).items() if name not in fitted}
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         try:
-            check_version(stored := Record(state))
-            _restore(self, stored)
+            _restore(self, upgrade(Stored(state), self._task.name))
         except ValueError as error:
             raise ValueError(f"Cannot unpickle the {type(self).__name__}: {error}.") from None
 
-    def __copy__(self) -> Self:
+    def __copy__(self: Any) -> Any:
         """Share the model and its compiled forms: callbacks take a copy in every round."""
-        copy = object.__new__(type(self))
+        copy = type(self)(**self.get_params(deep=False))
         vars(copy).update(vars(self))
         return copy
 
@@ -92,99 +87,60 @@ def load(path: str | os.PathLike) -> Any:
 
 
 def _from_content(content: bytes) -> Any:
-    state = Record(container.unpack(content))
-    check_version(state)
+    state = Stored(container.unpack(content))
     kind = state.get("estimator", str)
-    require(kind in ESTIMATORS and state.get("model", dict), "it holds no fitted estimator")
-    model = _class_of(kind)()
-    if unknown := sorted(state.named("parameters").keys() - vars(model).keys()):
+    state = upgrade(state, TASKS.get(kind, kind))
+    require(kind in TASKS and state.get("model", dict), "it holds no fitted estimator")
+    estimator = _class_of(kind)()
+    if unknown := sorted(state.named("parameters").keys() - vars(estimator).keys()):
         raise ValueError(
             f"it has the parameters {unknown}, from a newer hgbt ({state.fields.get('release')}). "
             "Upgrade hgbt"
         )
-    _restore(model, state)
-    check_parameters(model, {"n_jobs": COMMON_CONSTRAINTS["n_jobs"]})  # prediction reads no other
-    return model
+    _restore(estimator, state)
+    check_parameters(type(estimator), {"n_jobs": estimator.n_jobs})  # prediction reads no other
+    return estimator
 
 
-def _describe(model: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+def _describe(estimator: StoringMixin, parameters: dict[str, Any]) -> dict[str, Any]:
     release = import_module("hgbt").__version__
     state = {"version": VERSION, "release": release, "parameters": parameters, "model": None}
-    if model.__sklearn_is_fitted__():
-        fitted = {
-            name: item for name, item in model._fitted_state().items() if name not in FROM_SCHEMA
-        }
-        state["model"] = {
-            **describe(fitted.pop("_forest"), fitted.pop("_schema"), fitted.pop("_link")),
-            "seed": int(fitted.pop("_seed")),
-            **{flag: bool(fitted.pop(f"_{flag}")) for flag in _flags_of(model)},
-            "side_columns": fitted.pop("_side_columns"),
-            "attributes": fitted,
-        }
+    if estimator.__sklearn_is_fitted__():
+        fitted = estimator._fitted()
+        ours = fitted_attributes(fitted)
+        others = [name for name in _fitted_names(estimator) if name not in ours]
+        state["model"], state["report"] = (
+            describe_model(fitted.model),
+            describe_report(fitted.report),
+        )
+        state["attributes"] = {name: getattr(estimator, name) for name in others}
     return state
 
 
-def _restore(model: Any, state: Record) -> None:
-    vars(model).update(_defaults(type(model)) | state.named("parameters"))
+def _restore(estimator: StoringMixin, state: Stored) -> None:
+    defaults = {name: each.default for name, each in declarations(type(estimator)).items()}
+    vars(estimator).update(defaults | state.named("parameters"))
     if state.get("model", dict, type(None)) is None:
         return
-    stored = state.record("model")
-    attributes = stored.named("attributes")
-    vars(model).update(attributes)
-    require(attributes.keys() <= model._fitted_state().keys(), "an attribute is not a fitted one")
-    model._forest, model._schema, model._link = rebuild(stored, state.get("version", int))
-    model._seed, model._side_columns = stored.get("seed", int), stored.named("side_columns")
-    vars(model).update({f"_{flag}": stored.get(flag, bool) for flag in _flags_of(model)})
-    require(0 <= model._seed < 2**63, "the seed is out of range")
-    require(
-        all(type(at) is int and at in model._schema.ignored for at in model._side_columns.values()),
-        "a side column must be an ignored column",
-    )
-    model._describe_columns()
-    _check_outputs(model, Record(attributes))
+    model, attributes = rebuild_model(state.record("model")), state.named("attributes")
+    require(model.task == estimator._task.name, "the model does not fit the estimator")
+    require(all(map(_is_fitted_name, attributes)), "an attribute is not a fitted one")
+    vars(estimator).update(attributes)
+    estimator._keep(Fitted(model, rebuild_report(state.record("report"))))
 
 
-def _check_outputs(model: Any, attributes: Record) -> None:
-    """Hold the attributes to the forest, since a warm start sizes its loss by them."""
-    n_outputs, link = model._forest.n_outputs, model._link
-    if is_classifier(model):
-        classes = attributes.fields.get("classes_")
-        fits = (
-            link.name in ("logit", "softmax")
-            and isinstance(classes, np.ndarray)
-            and classes.shape == (max(2, n_outputs),)
-        )
-    elif is_regressor(model):
-        n_targets = 1 if link.quantiles else n_outputs
-        fits = link.name in ("identity", "log") and attributes.get("n_outputs_", int) == n_targets
-    else:
-        fits = link.name == "identity" and n_outputs == 1
-    require(
-        fits and attributes.get("n_trees_per_iteration_", int) == n_outputs,
-        "the forest's outputs and link do not fit the estimator",
+def _fitted_names(estimator: StoringMixin) -> list[str]:
+    return (
+        list(filter(_is_fitted_name, vars(estimator))) if estimator.__sklearn_is_fitted__() else []
     )
 
 
-def _flags_of(model: Any) -> list[str]:
-    return [flag for flag in ("needs_offset", "needs_qid") if f"_{flag}" in model._STATE]
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 def _class_of(kind: str) -> type:
-    return getattr(import_module(f"hgbt.estimators.{kind}"), ESTIMATORS[kind])
-
-
-def _kind_of(estimator: type) -> str:
-    """Name the estimator or, for a user's subclass, its base."""
-    modules = {base.__module__ for base in estimator.__mro__}
-    return next(kind for kind in ESTIMATORS if f"hgbt.estimators.{kind}" in modules)
-
-
-def _defaults(estimator: Any) -> dict[str, Any]:
-    return {
-        field.name: field.default
-        for field in dataclasses.fields(estimator)
-        if field.default is not dataclasses.MISSING
-    }
+    return getattr(import_module(f"hgbt.estimators.{kind}"), NAMES[TASKS[kind]])
 
 
 def _data_or_note(value: Any) -> Any:

@@ -1,28 +1,44 @@
 """How much a forest uses each of the user's columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
-from hgbt.table.schema import Schema
+from hgbt.model.features import Features
+from hgbt.model.forest import Forest
 
 
-def source_columns(forest: Forest, schema: Schema) -> Array:
-    """Return, for each split in turn, the two user's columns behind it; one alone comes twice."""
-    used, places = np.unique(forest.nodes.column[forest.nodes.left != LEAF], return_inverse=True)
-    origins = schema.origins
-    pairs = [(min(origins[column]), max(origins[column])) for column in used]
-    return np.array(pairs, np.int64).reshape(-1, 2)[places]
+class Players(NamedTuple):
+    """A *player* is a column of the user's, or a set of them, with all that is derived from it."""
+
+    of_split: Array  # for each split in turn
+    starts: Array  # where each player's columns begin in `members`
+    members: Array
+
+    @staticmethod
+    def find(forest: Forest, features: Features) -> "Players":
+        used, places = np.unique(forest.nodes.column[forest.nodes.is_split], return_inverse=True)
+        origins = [tuple(sorted(set(features.origins_of(column)))) for column in used.tolist()]
+        numbers = {player: number for number, player in enumerate(sorted(set(origins)))}
+        return Players(
+            np.array([numbers[player] for player in origins], np.int64)[places],
+            np.cumsum([0, *map(len, numbers)]),
+            np.array([column for player in numbers for column in player], np.int64),
+        )
 
 
-def gain_shares(forest: Forest, schema: Schema) -> Array:
-    """Return each column's share of the gain of all splits. A pair's gain is halved."""
-    gains = forest.nodes.gain[forest.nodes.left != LEAF]
-    totals = np.bincount(source_columns(forest, schema).ravel(), gains.repeat(2), schema.n_columns)
+def gain_shares(forest: Forest, features: Features) -> Array:
+    """Return each column's share of the gain of all splits. A player's columns share alike."""
+    players = Players.find(forest, features)
+    sizes = np.diff(players.starts)
+    gains = np.bincount(players.of_split, forest.nodes.gain[forest.nodes.is_split]) / sizes
+    totals = np.bincount(players.members, gains.repeat(sizes), features.schema.n_columns)
     return totals / (totals.sum() or 1.0)
 
 
-def split_counts(forest: Forest, schema: Schema) -> Array:
-    """Count the splits that read each column. A split on a pair reads both."""
-    first, second = source_columns(forest, schema).T
-    return np.bincount(np.append(first, second[second != first]), minlength=schema.n_columns)
+def split_counts(forest: Forest, features: Features) -> Array:
+    """Count the splits that read each column. One on a derived column reads all its origins."""
+    players = Players.find(forest, features)
+    counts = np.bincount(players.of_split).repeat(np.diff(players.starts))
+    return np.bincount(players.members, counts, features.schema.n_columns).astype(np.int64)

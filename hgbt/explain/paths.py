@@ -1,19 +1,18 @@
 """A forest prepared for TreeSHAP: all that `quadrature` needs which does not depend on the row.
 
-A *player* is one of the user's columns, or a pair of them, with all the statistics made from it.
-Each node but the root also stands for the edge that leads to it.
+The forest is in layers. Each node but the root also stands for the edge that leads to it.
 """
 
 import numpy as np
 from scipy.special import roots_legendre
 
-from hgbt.explain.importances import source_columns
+from hgbt.explain.importances import Players
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Struct
 from hgbt.jit.vectors import maximum
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
-from hgbt.table.schema import Schema
+from hgbt.model.features import Features
+from hgbt.model.forest import NO_CHILD, Forest
 
 
 class Paths(Struct):
@@ -23,10 +22,12 @@ class Paths(Struct):
     rule_sizes: Array
     points: Array
     point_weights: Array
+    member_starts: Array  # per player
     # Per node:
-    left: Array  # within the forest, or LEAF
+    left: Array  # within the forest, or NO_CHILD
     player: Array
     column: Array  # a place in `columns`
+    kind: Array
     threshold: Array
     missing_left: Array
     level_starts: Array
@@ -38,21 +39,22 @@ class Paths(Struct):
     slot: Array  # its place on the stack: 0 for the root, then two for each depth
     columns: Array  # those of the table that the forest reads
 
-    def __init__(self, forest: Forest, schema: Schema) -> None:
+    def __init__(self, forest: Forest, features: Features) -> None:
         nodes, self.starts = forest.nodes, forest.starts
-        n_nodes, splits = len(nodes.left), np.flatnonzero(nodes.left != LEAF)
-        self.left = np.full(n_nodes, LEAF)
+        n_nodes, splits = len(nodes.left), np.flatnonzero(nodes.is_split)
+        self.left = np.full(n_nodes, NO_CHILD)
         roots = np.repeat(forest.starts[:-1], np.diff(forest.starts))
         self.left[splits] = roots[splits] + nodes.left[splits]
         self.player, self.column = np.zeros((2, n_nodes), np.int32)
-        shape = schema.n_columns, schema.n_columns
-        keys = np.ravel_multi_index(tuple(source_columns(forest, schema).T), shape)
-        keys, self.player[splits] = np.unique(keys, return_inverse=True)
-        self.members = np.column_stack(np.unravel_index(keys, shape))  # of each player
+        self.player[splits], self.member_starts, self.members = Players.find(forest, features)
         self.columns, self.column[splits] = np.unique(nodes.column[splits], return_inverse=True)
-        self.threshold, self.missing_left = nodes.threshold, nodes.missing_left
+        self.kind, self.threshold, self.missing_left = (
+            nodes.kind,
+            nodes.threshold,
+            nodes.missing_left,
+        )
         self.level_starts, self.levels = forest.level_starts, forest.levels
-        self.factor = np.where(nodes.left == LEAF, nodes.value, 1.0)
+        self.factor = np.where(nodes.is_split, 1.0, nodes.value)
 
         parents = np.arange(n_nodes)
         parents[self.left[splits]] = parents[self.left[splits] + 1] = splits
@@ -79,7 +81,7 @@ class Paths(Struct):
             while n_pending:
                 n_pending -= 1
                 node = pending[n_pending]
-                if node >= 0 and left[node] == LEAF:
+                if node >= 0 and left[node] == NO_CHILD:
                     # A path of d players gives degree d - 1, and n points are exact to 2n - 1.
                     self.rule_sizes[tree] = maximum(self.rule_sizes[tree], n_players[node] + 1 >> 1)
                     continue

@@ -23,6 +23,7 @@ from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.vectors import load, minimum, store, where
 from hgbt.jit.views import Array, aligned_empty, clear, flat
+from hgbt.model.forest import THRESHOLD
 from hgbt.table.table import Table
 
 LANES = 8
@@ -37,7 +38,7 @@ class Quadrature(Job):
 
     paths: Paths
     table: Table
-    places: Array  # (n_players, 2): the columns of `values` that get half of its credit each
+    places: Array  # for each member of each player: its column of `values`
     values: Array  # (n_rows, n_columns, n_outputs)
     first_row: int
     block_size: int
@@ -54,11 +55,12 @@ class Quadrature(Job):
         self.paths, self.table, self.places, self.values = paths, table, places, values
         self.n_tasks = self.first_row = 0
         n_slots, n_points = int(paths.slot.max()) + 1, min(MOST_POINTS, int(paths.rule_sizes.max()))
-        per_row = len(paths.columns) + len(places) + n_slots * (n_points + 1)
+        n_players = len(paths.member_starts) - 1
+        per_row = len(paths.columns) + n_players + n_slots * (n_points + 1)
         n_rows = min(MOST_ROWS, MOST_SCRATCH // per_row + 1, -(-table.n_rows // n_threads))
         self.block_size = size = -(-n_rows // LANES) * LANES
         self.tiles = aligned_empty((n_threads, len(paths.columns), size), np.float64)
-        self.credits = aligned_empty((n_threads, len(places), size), np.float64)
+        self.credits = aligned_empty((n_threads, n_players, size), np.float64)
         self.terms = aligned_empty((n_threads, n_slots, n_points, size), np.float64)
         self.hot = aligned_empty((n_threads, n_slots, size))
         self.is_listed = np.zeros((n_threads, int(paths.levels.max(initial=0)) + 2), np.int8)
@@ -78,9 +80,10 @@ class Quadrature(Job):
                 for first in range(paths.rule_starts[tree], end, MOST_POINTS):
                     self.explain_tree(tree, first, minimum(first + MOST_POINTS, end), thread)
             for row in range(n_rows):
-                for player in range(len(places)):
-                    for member in range(2):
-                        values[row, places[player, member], output] += credits[player, row] / 2
+                for player in range(len(credits)):
+                    first, end = paths.member_starts[player], paths.member_starts[player + 1]
+                    for member in range(first, end):
+                        values[row, places[member], output] += credits[player, row] / (end - first)
 
     @kernel
     def explain_tree(self, tree: int, first: int, end: int, thread: int) -> None:
@@ -107,7 +110,7 @@ def _route(paths: Paths, node: int, tile: Array, is_listed: Array, hot: Array) -
     slot = paths.slot[paths.left[node]]
     hot_left, hot_right = hot[slot], hot[slot + 1]
     threshold, if_missing = paths.threshold[node], HOT * (paths.missing_left[node] != 0)
-    if threshold == threshold:
+    if paths.kind[node] == THRESHOLD:
         for row in range(0, len(values), LANES):
             value = load(values, row, LANES)
             store(hot_left, row, where(value <= threshold, HOT, 0))

@@ -3,21 +3,10 @@
 import numpy as np
 
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.features import Features
+from hgbt.model.forest import Forest
+from hgbt.model.layers import count_layers, in_layers
 from hgbt.table.schema import Schema
-
-
-def column_name(schema: Schema, column: int) -> str:
-    """Name a column of the user's, or a statistic, as in "mean(city, shop)"."""
-    if column < schema.n_columns:
-        return f"x{column}" if schema.names is None else schema.names[column]
-    place = column - schema.n_columns
-    kinds = [(each.name, each.columns) for each in schema.statistics]
-    name, columns = kinds[place]
-    namesakes = [i for i, kind in enumerate(kinds) if kind == kinds[place]]
-    if len(namesakes) > 1:  # several outputs have several means
-        name += f"[{namesakes.index(place)}]"
-    return f"{name}({', '.join(column_name(schema, own) for own in columns)})"
 
 
 def left_levels(forest: Forest, schema: Schema, node: int, start: int) -> tuple:
@@ -32,11 +21,13 @@ def left_levels(forest: Forest, schema: Schema, node: int, start: int) -> tuple:
     return tuple(known.values[code] if code < len(known) else ... for code in codes)
 
 
-def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
-    """Return one array for each property of a node, over all trees."""
+def tabulate(forest: Forest, features: Features) -> dict[str, Array]:
+    """Return one array for each property of a node, over all trees of the forest in layers."""
+    n_layers = np.diff([count_layers(forest, each) for each in range(forest.n_rounds + 1)])
+    forest, schema = in_layers(forest), features.schema
     nodes, level_starts = forest.nodes, forest.level_starts
-    n_nodes, is_split = len(nodes.left), nodes.left != LEAF
-    trees = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
+    n_nodes, is_split = len(nodes.left), nodes.is_split
+    trees = forest.tree_of_node
     numbers, splits = np.arange(n_nodes) - forest.starts[trees], np.flatnonzero(is_split)
     lefts = forest.starts[trees[splits]] + nodes.left[splits]
 
@@ -48,23 +39,23 @@ def tabulate(forest: Forest, schema: Schema) -> dict[str, Array]:
         depths[children] = depths[level, None] + 1
         level = children.ravel()
 
-    features, levels = np.full((2, n_nodes), None)
+    names, levels = np.full((2, n_nodes), None)
     used, places = np.unique(nodes.column[splits], return_inverse=True)
-    features[splits] = np.array([column_name(schema, column) for column in used], object)[places]
+    names[splits] = np.array([features.name_of(column) for column in used], object)[places]
     on_levels = is_split & np.isin(nodes.column, list(schema.levels))
     for node in np.flatnonzero(on_levels).tolist():
         levels[node] = left_levels(forest, schema, node, level_starts[node])
 
     return {
         "tree": trees,
-        "round": trees // forest.n_outputs,
+        "round": np.arange(len(n_layers)).repeat(n_layers)[trees // forest.n_outputs],
         "output": trees % forest.n_outputs,
         "node": numbers,
         "depth": depths,
         "parent": parents,
         "left": np.where(is_split, nodes.left, -1),
         "right": np.where(is_split, nodes.left + 1, -1),
-        "feature": features,
+        "feature": names,
         "threshold": np.where(is_split & ~on_levels, nodes.threshold, np.nan),
         "levels": levels,
         "missing_left": is_split & (nodes.missing_left != 0),

@@ -6,8 +6,9 @@ from hgbt.explain.paths import Paths
 from hgbt.explain.quadrature import LANES, Quadrature
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
-from hgbt.table.schema import Schema
+from hgbt.model.features import Features
+from hgbt.model.forest import Forest
+from hgbt.model.layers import in_layers
 from hgbt.table.table import Table
 
 # In rows times nodes times points:
@@ -17,19 +18,21 @@ BATCH_WORK = 2**28  # a thread does between two chances for Ctrl-C
 
 def expected_scores(forest: Forest) -> Array:
     """Return each output's mean raw score over the weighted training rows, without offsets."""
+    forest = _explainable(forest)
     nodes = forest.nodes
-    trees = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
+    trees = forest.tree_of_node
     shares = nodes.weight / nodes.weight[forest.starts[trees]]
-    parts = np.where(nodes.left == LEAF, nodes.value * shares, 0)
+    parts = np.where(nodes.is_split, 0, nodes.value * shares)
     return forest.baseline + np.bincount(trees % forest.n_outputs, parts, forest.n_outputs)
 
 
 def shap_values(
-    forest: Forest, schema: Schema, table: Table, n_jobs: int | None, used_only: bool = False
+    forest: Forest, features: Features, table: Table, n_jobs: int | None, used_only: bool = False
 ) -> tuple[Array, Array]:
     """Return the user's columns, all or those in use, and values by row, column and output."""
-    paths = forest.compiled(Paths, schema)
-    columns = np.unique(paths.members) if used_only else np.arange(schema.n_columns)
+    forest = _explainable(forest)
+    paths = forest.cached(Paths, features)
+    columns = np.unique(paths.members) if used_only else np.arange(features.schema.n_columns)
     values = np.zeros((table.n_rows, len(columns), forest.n_outputs))
     row_work = int(np.diff(forest.starts) @ paths.rule_sizes)
     if not row_work:
@@ -43,3 +46,9 @@ def shap_values(
             job.n_tasks = -(-min(batch, table.n_rows - first) // job.block_size)
             team.do(job)
     return columns, values
+
+
+def _explainable(forest: Forest) -> Forest:
+    if forest.is_linear:
+        raise ValueError("SHAP values are not defined for a model with linear terms in its leaves.")
+    return in_layers(forest)

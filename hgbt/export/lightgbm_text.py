@@ -6,11 +6,11 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from sklearn.base import is_regressor
 
-from hgbt.export.common import forest_to_export, takes_offset
+from hgbt.export.common import forest_to_export
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.forest import LEVELS, Forest, Nodes
+from hgbt.model.model import Model, ModelHolder, view_of
 from hgbt.table.schema import Schema
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this magnitude or less as 0
@@ -19,7 +19,7 @@ MAX_COUNT = 2**30  # counts of rows are int32
 MAX_LISTED_LEVELS = 2**30  # over all splits, which makes about 370 MB of text
 
 
-def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
+def to_lightgbm(model: Model | ModelHolder, *, raw_score: bool = False) -> str:
     """Write a model in LightGBM's text format, for `lightgbm.Booster(model_str=...)`.
 
     Parameters
@@ -40,7 +40,8 @@ def to_lightgbm(model: Any, *, raw_score: bool = False) -> str:
     ValueError
         If the format cannot express the model.
     """
-    forest, schema = forest_to_export(model, "LightGBM"), model._schema
+    model = view_of(model).model
+    forest, schema = forest_to_export(model, "LightGBM"), model.features.schema
     _check_splits(forest, schema)
     objective = _choose_objective(model, raw_score)
     names = schema.names or [f"Column_{column}" for column in range(schema.n_columns)]
@@ -94,7 +95,7 @@ def _refusal(reason: str) -> ValueError:
 
 def _check_splits(forest: Forest, schema: Schema) -> None:
     nodes = forest.nodes
-    is_split, size = nodes.left != LEAF, np.abs(nodes.threshold)
+    is_split, size = nodes.is_split, np.abs(nodes.threshold)
     if len(tiny := np.flatnonzero(is_split & (size > 0) & (size <= ZERO))):
         column = int(nodes.column[tiny[0]])
         raise _refusal(
@@ -102,7 +103,7 @@ def _check_splits(forest: Forest, schema: Schema) -> None:
             f"{nodes.threshold[tiny[0]]:.3g}, and LightGBM cannot tell values below 1e-35 from "
             "zero. Rescale the column, or use to_onnx."
         )
-    inverted = nodes.column[is_split & np.isnan(size) & (nodes.missing_left == 1)]
+    inverted = nodes.column[(nodes.kind == LEVELS) & (nodes.missing_left == 1)]
     if sum(schema.levels[column].n_codes for column in inverted.tolist()) > MAX_LISTED_LEVELS:
         raise _refusal(
             "it needs a list of all levels that part ways with missing values, and the model's "
@@ -110,13 +111,13 @@ def _check_splits(forest: Forest, schema: Schema) -> None:
         )
 
 
-def _choose_objective(model: Any, raw_score: bool) -> str:
+def _choose_objective(model: Model, raw_score: bool) -> str:
     """Name an objective with the model's link. Under "custom", LightGBM predicts raw scores."""
-    link, n_outputs = model._link, model._forest.n_outputs
+    link, n_outputs = model.link, model.forest.n_outputs
     if raw_score:
         return "regression" if n_outputs == 1 else "custom"
     for applies, lack in [
-        (takes_offset(model), "add an offset"),
+        (model.side.has_offset, "add an offset"),
         (len(link.quantiles) > 1, "sort several quantiles"),
         (link.name == "log" and n_outputs > 1, "apply the log link to several targets"),
     ]:
@@ -129,19 +130,19 @@ def _choose_objective(model: Any, raw_score: bool) -> str:
         return f"multiclass num_class:{n_outputs}"
     if n_outputs > 1:
         return "custom"
-    identity = "regression" if is_regressor(model) else "lambdarank"
+    identity = "regression" if model.task == "regression" else "lambdarank"
     return {"logit": "binary sigmoid:1", "log": "poisson", "identity": identity}[link.name]
 
 
 def _write_tree(forest: Forest, tree: int, level_starts: Array, schema: Schema) -> str:
     """LightGBM numbers splits from 0 and leaves from -1 downwards."""
     begin, end = forest.starts[tree : tree + 2]
-    nodes = Nodes(*(array[begin:end] for array in forest.nodes))
-    is_leaf = nodes.left == LEAF
+    nodes = forest.nodes.take(slice(begin, end))
+    is_leaf = ~nodes.is_split
     splits, leaves = np.flatnonzero(~is_leaf), np.flatnonzero(is_leaf)
     numbers = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
     thresholds, missing_left = nodes.threshold[splits], nodes.missing_left[splits] == 1
-    is_categorical = np.isnan(thresholds)
+    is_categorical = nodes.kind[splits] == LEVELS
     # Its categorical splits send missing values right, so ours that do not are turned round.
     is_inverted = is_categorical & missing_left
     bitsets = [

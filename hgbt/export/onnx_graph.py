@@ -4,12 +4,12 @@ import json
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from hgbt.export.common import forest_to_export, takes_offset
+from hgbt.export.common import forest_to_export
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.forest import LEVELS, Forest
 from hgbt.model.link import Link
+from hgbt.model.model import Model, ModelHolder, view_of
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first with float64 scores and sets of levels
 IR_VERSION = 10
@@ -19,7 +19,7 @@ AT_MOST, BELOW, MEMBER = 0, 1, 6  # the modes of a split
 N_UNUSED_LEAVES = 2
 
 
-def to_onnx(model: Any) -> Any:
+def to_onnx(model: Model | ModelHolder) -> Any:
     """Convert a model to ONNX. This needs the `onnx` extra.
 
     Parameters
@@ -39,28 +39,30 @@ def to_onnx(model: Any) -> Any:
     ValueError
         If the format cannot express the model.
     """
-    forest, schema = forest_to_export(model, "ONNX"), model._schema
+    model = view_of(model).model
+    forest, schema = forest_to_export(model, "ONNX"), model.features.schema
     graph = _Graph()
     X = graph.input("X", schema.n_columns)
     scores = graph.apply("TreeEnsemble", X, domain="ai.onnx.ml", **_ensemble_attributes(forest))
-    if takes_offset(model):
+    if model.side.has_offset:
         scores = graph.apply("Add", scores, graph.input("offset", forest.n_outputs))
-    if is_classifier(model):
-        _add_classes(graph, scores, _labels(model.classes_))
+    if model.classes is not None:
+        _add_classes(graph, scores, _labels(model.classes))
     else:
-        _add_prediction(graph, scores, model._link, forest.n_outputs)
+        _add_prediction(graph, scores, model.link, forest.n_outputs)
+    categories = {column: levels.values for column, levels in schema.levels.items()}
     others = {column: len(levels) for column, levels in schema.levels.items() if levels.has_other}
     return graph.finish(
-        type(model).__name__,
-        {"feature_names": schema.names, "categories": model.categories_, "unlisted_codes": others},
+        model.name,
+        {"feature_names": schema.names, "categories": categories, "unlisted_codes": others},
     )
 
 
 def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
     """The operator numbers splits and leaves apart. A tree of one leaf is a split to two copies."""
     nodes, starts = forest.nodes, forest.starts
-    trees = np.repeat(np.arange(forest.n_trees), np.diff(starts))
-    is_leaf = nodes.left == LEAF
+    trees = forest.tree_of_node
+    is_leaf = ~nodes.is_split
     is_listed = ~is_leaf
     is_listed[starts[:-1]] = True
     splits, split_numbers = np.flatnonzero(is_listed), np.cumsum(is_listed) - 1
@@ -70,14 +72,15 @@ def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
     lefts = np.where(is_leaf[splits], splits, starts[trees[splits]] + nodes.left[splits])
     rights = lefts + ~is_leaf[splits]
     thresholds, counts = nodes.threshold[splits], nodes.n_levels[splits]
+    on_levels = nodes.kind[splits] == LEVELS
     # A set may not be empty, so a split that lists no level asks for values below -inf.
-    modes = np.select([counts > 0, np.isnan(thresholds)], [MEMBER, BELOW], AT_MOST)
+    modes = np.select([counts > 0, on_levels], [MEMBER, BELOW], AT_MOST)
     attributes = {
         "n_targets": forest.n_outputs,
         "tree_roots": split_numbers[starts[:-1]].tolist(),
         "nodes_featureids": nodes.column[splits].tolist(),
         "nodes_modes": modes.astype(np.uint8),
-        "nodes_splits": np.where(np.isnan(thresholds), -np.inf, thresholds),
+        "nodes_splits": np.where(on_levels, -np.inf, thresholds),
         "nodes_missing_value_tracks_true": nodes.missing_left[splits].tolist(),
         "nodes_truenodeids": numbers[lefts].tolist(),
         "nodes_trueleafs": is_leaf[lefts].astype(int).tolist(),

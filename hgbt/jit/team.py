@@ -11,13 +11,14 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 import joblib
+import numpy as np
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.intrinsics import (
@@ -237,12 +238,46 @@ class Team(Struct):
             release(queue[LOCK])
 
 
+class JobList(Struct):
+    """Steps that a kernel may or may not have. Each is compiled apart, and only if it is listed."""
+
+    entries: Array  # each job's address and number of tasks
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
+        self.entries = np.array([(job.address, job.n_tasks) for job in jobs], np.int64).reshape(
+            -1, 2
+        )
+
+    @staticmethod
+    def of(jobs: Sequence[Job]) -> "JobList":
+        return JobList(jobs) if jobs else _no_jobs()
+
+    @kernel
+    def run(self, team: Team) -> None:
+        for i in range(len(self.entries)):
+            team.dispatch(self.entries[i, 0], self.entries[i, 1])
+
+    @kernel
+    def call(self, task: int, thread: int) -> None:
+        """Run one task of each job, on this thread."""
+        for i in range(len(self.entries)):
+            call(self.entries[i, 0], task, thread)
+
+
 @cache
 def lone_team() -> Team:
     """Return a team with no helpers, which has no state and so serves all callers at once."""
     team = Team(1)
     _ = team.address
     return team
+
+
+@cache
+def _no_jobs() -> JobList:
+    jobs = JobList([])
+    _ = jobs.address
+    return jobs
 
 
 @kernel

@@ -20,6 +20,8 @@ class Loss(Struct):
     """A loss that is a sum over rows and outputs. Subclasses write `value` and `derivatives`."""
 
     n_outputs = 1
+    link = "identity"  # the name of what turns scores into predictions; see `hgbt.model.link`
+    is_custom = False  # whether it calls a function of the user's
     bounds_steps = False  # whether a Newton step can overshoot without limit, as under a log link
     leaf_quantiles = np.empty(0)  # if leaves take quantiles of their residuals, one for each output
     leaf_clip = 0.0

@@ -39,6 +39,8 @@ class _LogLoss(Loss):
 
 
 class Logistic(_LogLoss):
+    link = "logit"
+
     @inline
     def value(self, y: float, score: float, output: int) -> float:
         return log(1 + exp(-abs(score))) + maximum(score, 0.0) - y * score
@@ -54,6 +56,8 @@ class Logistic(_LogLoss):
 
 
 class Softmax(_LogLoss):
+    link = "softmax"
+
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
 

@@ -23,6 +23,8 @@ BEND = 0.05  # the change in hessians, over one unit of score, that marks a log 
 class CustomLoss(Loss):
     """`function(y_true, raw)` returns gradients and hessians in the shape of `raw`."""
 
+    is_custom = True
+
     def __init__(self, function: Callable, n_outputs: int) -> None:
         self.function, self.n_outputs = function, n_outputs
 
@@ -111,6 +113,10 @@ class ClassLoss(CustomLoss):
     """For scores that go through a sigmoid or a softmax."""
 
     bounds_steps = True
+
+    def __init__(self, function: Callable, n_outputs: int) -> None:
+        super().__init__(function, n_outputs)
+        self.link = "logit" if n_outputs == 1 else "softmax"
 
     def find_constants(self, labels: Labels, team: Team) -> Array:
         if self.n_outputs == 1:

@@ -17,6 +17,7 @@ from hgbt.table.labels import Labels
 
 
 class LogLink(Loss):
+    link = "log"
     bounds_steps = True
     power = 1.0  # of the mean, to which the variance is proportional
 

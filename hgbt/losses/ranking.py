@@ -81,6 +81,8 @@ class Pairwise(PairLoss):
 class CustomRankingLoss(RankingLoss):
     """`function(y_true, raw)` returns the derivatives. It may take a parameter `qid` too."""
 
+    is_custom = True
+
     def __init__(self, gain: Any, function: Callable, labels: Labels) -> None:
         self.gain, self.function = gain, function
         self.bounds_steps = not aims_at_targets(self._function_for(labels), labels)

@@ -7,7 +7,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import UNUSED
 
+from hgbt.jit.views import Array
 from hgbt.metrics.ranking import check_options, map_score, mrr_score, ndcg_score
+from hgbt.model.model import Model, view_of
 
 HOW_TO_PASS_QID = (
     "Pass qid= here. In GridSearchCV or cross_validate, either call "
@@ -73,6 +75,13 @@ def _find_qid(estimator: Any, X: Any) -> Any:
         return _find_qid(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
     if hasattr(estimator, "best_estimator_"):
         return _find_qid(estimator.best_estimator_, X)
-    if hasattr(estimator, "_qid_of"):
-        return estimator._qid_of(X)
+    if (
+        hasattr(estimator, "__hgbt_view__")
+        and (model := view_of(estimator).model).task == "ranking"
+    ):
+        return queries_to_score(model, X)
     raise ValueError(f"A ranking scorer needs each row's query. {HOW_TO_PASS_QID}")
+
+
+def queries_to_score(model: Model, X: Any) -> Array:
+    return model.side.find_queries(model.open(X), f"it needs one to score too. {HOW_TO_PASS_QID}")

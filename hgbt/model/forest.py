@@ -1,63 +1,136 @@
 """The trees of a model. They hold real thresholds and level codes, and nothing of training."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from hgbt.jit.views import Array
 
-LEAF = -1
+# The kinds of node. A split sends a missing value by `missing_left`. Any other value goes left if
+# it is at most the THRESHOLD, or if it is one of the node's LEVELS.
+LEAF, THRESHOLD, LEVELS = range(3)
+NO_CHILD = -1
+ALL_OUTPUTS = -1  # the output of a shared tree, which has a vector in each leaf
+
+Form = TypeVar("Form")
 
 
 class Nodes(NamedTuple):
     """One array for each property of a node, over all trees.
 
     A tree's nodes are in order of growth: the root is 0, and split k made nodes 2k + 1 and 2k + 2.
-    A missing value goes by `missing_left`. Any other goes left if it is at most the threshold or,
-    where the threshold is NaN, if it is one of the node's level codes.
     """
 
-    left: Array  # int32, within the tree, or LEAF; the right child is the next node
-    column: Array  # int32
-    threshold: Array  # float64
-    n_levels: Array  # int32
-    missing_left: Array  # uint8
-    value: Array  # float64; only leaves' values count, and the learning rate is in them
-    weight: Array  # float64: of the training rows that reach the node
-    gain: Array  # float64
+    kind: Array
+    left: Array  # within the tree, or NO_CHILD; the right child is the next node
+    column: Array
+    threshold: Array  # NaN in a split on levels, which has none
+    n_levels: Array
+    missing_left: Array
+    value: Array  # only leaves' values count, and the learning rate is in them
+    weight: Array  # of the training rows that reach the node
+    gain: Array
 
     @classmethod
     def leaves(cls, values: Array) -> "Nodes":
-        dtypes = np.int32, np.int32, float, np.int32, np.uint8, float, float, float
-        nodes = cls(*(np.zeros(len(values), dtype) for dtype in dtypes))
-        nodes.left[:], nodes.value[:] = LEAF, values
+        nodes = cls(*(np.zeros(len(values), dtype) for dtype in NODE_DTYPES.values()))
+        nodes.left[:], nodes.value[:] = NO_CHILD, values
         return nodes
+
+    @property
+    def is_split(self) -> Array:
+        return self.kind != LEAF
+
+    def take(self, nodes: Array | slice) -> "Nodes":
+        return Nodes(*(array[nodes].copy() for array in self))
+
+
+class LinearTerms(NamedTuple):
+    """Each adds `slope * (x - centre)` to the value of its leaf, if the row's x is finite."""
+
+    node: Array  # within the forest, and sorted
+    column: Array
+    centre: Array
+    slope: Array
+
+    def take(self, terms: Array) -> "LinearTerms":
+        return LinearTerms(*(array[terms] for array in self))
+
+
+NODE_DTYPES = {
+    "kind": "uint8",
+    "left": "int32",
+    "column": "int32",
+    "threshold": "float64",
+    "n_levels": "int32",
+    "missing_left": "uint8",
+    "value": "float64",
+    "weight": "float64",
+    "gain": "float64",
+}
+TERM_DTYPES = {"node": "int64", "column": "int32", "centre": "float64", "slope": "float64"}
+NO_TERMS = LinearTerms(*(np.empty(0, dtype) for dtype in TERM_DTYPES.values()))
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Tree t adds to output `t % n_outputs`. A raw score is the baseline plus each tree."""
+    """A raw score is the baseline plus a leaf of each tree. The arrays become read-only."""
 
     baseline: Array  # (n_outputs,)
+    round_starts: Array  # (n_rounds + 1,): where each round's trees begin
     starts: Array  # (n_trees + 1,): where each tree's nodes begin
+    outputs: Array  # (n_trees,): the one that each tree adds to, or ALL_OUTPUTS
     nodes: Nodes
-    levels: Array  # int32: the sorted codes of each categorical split, end to end
-    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # compiled forms
+    levels: Array  # the sorted codes of each split on levels, end to end
+    vectors: Array  # a row for each leaf of a shared tree, in place of its value
+    terms: LinearTerms = NO_TERMS
+    _forms: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        by_tree = self.round_starts, self.starts, self.outputs
+        for array in self.baseline, *by_tree, *self.nodes, self.levels, self.vectors, *self.terms:
+            array.setflags(write=False)
 
     def __reduce__(self) -> tuple:
-        return Forest, (self.baseline, self.starts, self.nodes, self.levels)
+        return Forest, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
-    def compiled(self, build: Callable[..., Any], *arguments: Any) -> Any:
-        """Return the struct `build(self, *arguments)`, complete before other threads see it."""
+    @staticmethod
+    def layered(
+        baseline: Array, starts: Array, nodes: Nodes, levels: Array, terms: LinearTerms = NO_TERMS
+    ) -> "Forest":
+        """Make a forest whose every round has a tree for each output, in their order."""
+        n_trees, n_outputs = len(starts) - 1, len(baseline)
+        round_starts = np.arange(0, n_trees + 1, n_outputs)
+        outputs, vectors = np.arange(n_trees, dtype=np.int32) % n_outputs, np.empty((0, n_outputs))
+        return Forest(baseline, round_starts, starts, outputs, nodes, levels, vectors, terms)
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def empty(n_outputs: int) -> "Forest":
+        nodes, levels = Nodes.leaves(np.empty(0)), np.empty(0, np.int32)
+        return Forest.layered(np.zeros(n_outputs), np.zeros(1, np.int64), nodes, levels)
+
+    def cached(self, build: Callable[..., Form], *arguments: Any) -> Form:
+        """Return `build(self, *arguments)`, which is made once."""
         key = build, arguments
-        if (form := self.derived.get(key)) is None:
+        if (form := self._forms.get(key)) is None:
             form = build(self, *arguments)
-            _ = form.address
-            form = self.derived.setdefault(key, form)
+            getattr(form, "address", None)  # a struct is packed before other threads see it
+            form = self._forms.setdefault(key, form)
         return form
+
+    @cached_property
+    def is_layered(self) -> bool:
+        rounds = np.arange(0, self.n_trees + 1, self.n_outputs)
+        in_turn = np.arange(self.n_trees) % self.n_outputs
+        return np.array_equal(self.round_starts, rounds) and np.array_equal(self.outputs, in_turn)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return len(self.terms.node) > 0
 
     @cached_property
     def max_leaves(self) -> int:
@@ -67,22 +140,36 @@ class Forest:
     def n_outputs(self) -> int:
         return len(self.baseline)
 
+    @cached_property
+    def n_rounds(self) -> int:
+        return len(self.round_starts) - 1
+
     @property
     def n_trees(self) -> int:
         return len(self.starts) - 1
 
-    @cached_property
-    def n_rounds(self) -> int:
-        return self.n_trees // self.n_outputs
+    @property
+    def tree_of_node(self) -> Array:
+        return np.repeat(np.arange(self.n_trees), np.diff(self.starts))
+
+    @property
+    def has_vector(self) -> Array:
+        """Tell for each node whether it is a leaf of a shared tree."""
+        return np.repeat(self.outputs == ALL_OUTPUTS, np.diff(self.starts)) & ~self.nodes.is_split
 
     @property
     def level_starts(self) -> Array:
         """Where each node's codes begin in `levels`, and where the last node's end."""
         return np.append(0, np.cumsum(self.nodes.n_levels, dtype=np.int64))
 
+    @property
+    def used_columns(self) -> Array:
+        split_on = self.nodes.column[self.nodes.is_split]
+        return np.union1d(split_on, self.terms.column).astype(np.int64)
+
     def splits_on(self, column: int) -> Array:
         """Tell for each node whether it is a split on a column."""
-        return (self.nodes.left != LEAF) & (self.nodes.column == column)
+        return self.nodes.is_split & (self.nodes.column == column)
 
     def lists_code(self, code: int) -> Array:
         """Tell for each node whether it sends a level code left."""
@@ -92,14 +179,41 @@ class Forest:
     def first_rounds(self, n_rounds: int) -> "Forest":
         if n_rounds >= self.n_rounds:
             return self
-        starts = self.starts[: n_rounds * self.n_outputs + 1].copy()
-        nodes = Nodes(*(array[: starts[-1]].copy() for array in self.nodes))
-        return Forest(self.baseline, starts, nodes, self.levels[: nodes.n_levels.sum()].copy())
+        n_trees = self.round_starts[n_rounds]
+        n_nodes = self.starts[n_trees]
+        nodes = self.nodes.take(slice(n_nodes))
+        return Forest(
+            self.baseline,
+            self.round_starts[: n_rounds + 1].copy(),
+            self.starts[: n_trees + 1].copy(),
+            self.outputs[:n_trees].copy(),
+            nodes,
+            self.levels[: nodes.n_levels.sum()].copy(),
+            self.vectors[: np.count_nonzero(self.has_vector[:n_nodes])].copy(),
+            self.terms.take(self.terms.node < n_nodes),
+        )
 
     @staticmethod
-    def join(baseline: Array, forests: list["Forest"]) -> "Forest":
-        """Put the trees of some forests end to end."""
-        sizes = np.concatenate([np.diff(forest.starts) for forest in forests])
-        nodes = Nodes(*map(np.concatenate, zip(*(each.nodes for each in forests), strict=True)))
-        levels = np.concatenate([forest.levels for forest in forests])
-        return Forest(baseline, np.append(0, np.cumsum(sizes)), nodes, levels)
+    def join(forests: Sequence["Forest"]) -> "Forest":
+        """Put the rounds of some forests end to end, after the first one's baseline."""
+        if len(forests) == 1:
+            return forests[0]
+        first_nodes = np.cumsum([0, *(each.starts[-1] for each in forests[:-1])])
+        terms = [
+            each.terms._replace(node=each.terms.node + first)
+            for each, first in zip(forests, first_nodes, strict=True)
+        ]
+        return Forest(
+            forests[0].baseline,
+            _join_starts([each.round_starts for each in forests]),
+            _join_starts([each.starts for each in forests]),
+            np.concatenate([each.outputs for each in forests]),
+            Nodes(*map(np.concatenate, zip(*(each.nodes for each in forests), strict=True))),
+            np.concatenate([each.levels for each in forests]),
+            np.concatenate([each.vectors for each in forests]),
+            LinearTerms(*map(np.concatenate, zip(*terms, strict=True))),
+        )
+
+
+def _join_starts(starts: list[Array]) -> Array:
+    return np.append(0, np.cumsum(np.concatenate([np.diff(each) for each in starts])))

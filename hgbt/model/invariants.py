@@ -3,16 +3,13 @@
 import numpy as np
 
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.forest import ALL_OUTPUTS, LEAF, LEVELS, NO_CHILD, THRESHOLD, Forest
 from hgbt.model.link import Link
+from hgbt.model.model import Model
+from hgbt.model.stored import require
 from hgbt.table.levels import MAX_BINS
-from hgbt.table.schema import MAX_LEVELS, Schema
+from hgbt.table.schema import Schema
 from hgbt.table.sources import MAX_COLUMNS
-
-
-def require(holds: object, rule: str) -> None:
-    if not holds:
-        raise ValueError(f"it is damaged: {rule}")
 
 
 def check_schema(schema: Schema) -> None:
@@ -20,40 +17,43 @@ def check_schema(schema: Schema) -> None:
     require(1 <= n_columns <= MAX_COLUMNS, f"there must be 1 to {MAX_COLUMNS:,} columns")
     for names in schema.names, schema.printed_names:
         require(names is None or len(names) == n_columns, "each column needs one name")
-    keyed = schema.statistic_levels
-    special = [*schema.levels, *schema.times, *schema.ignored, *schema.parsed, *keyed]
+    special = [*schema.times, *schema.ignored, *schema.parsed]
     require(all(0 <= column < n_columns for column in special), "a listed column does not exist")
     require(schema.levels.keys().isdisjoint(schema.times), "a column is both categorical and time")
     require(set(schema.times.values()) <= {"time", "duration"}, "a kind of time is unknown")
-    require(keyed.keys().isdisjoint(schema.ignored), "a statistic is of an ignored column")
-    for levels in [*schema.levels.values(), *keyed.values()]:
-        n_distinct = len(set(levels.values))
-        require(n_distinct == len(levels) <= MAX_LEVELS, "levels repeat or are too many")
-    for statistic in schema.statistics:
-        columns, keys = statistic.columns, statistic.keys
-        require(
-            len(columns) in (1, 2) and set(columns) <= keyed.keys(),
-            "a statistic must be of one or two categorical columns",
-        )
-        require(0 < len(keys) == len(statistic.values), "a statistic needs keys, each with a value")
-        n_keys = np.prod([len(keyed[column]) + 1 for column in columns])
-        require(_within(keys, 0, n_keys) and _rises(keys).all(), "a statistic's keys are wrong")
 
 
-def check_forest(forest: Forest, schema: Schema) -> None:
+def check_model(model: Model) -> None:
+    _check_forest(model.forest, model.features.schema, model.features.n_columns)
+    _check_link(model.link, model.forest.n_outputs)
+    link, classes, n_outputs = model.link.name, model.classes, model.forest.n_outputs
+    has_classes = isinstance(classes, np.ndarray) and classes.shape == (max(2, n_outputs),)
+    fits = {
+        "regression": link in ("identity", "log") and classes is None,
+        "classification": link in ("logit", "softmax") and has_classes,
+        "ranking": link == "identity" and n_outputs == 1 and classes is None,
+    }
+    require(fits.get(model.task), "the outputs, the link and the classes do not fit the task")
+    ignored = model.features.schema.ignored
+    require(
+        all(type(column) is int and column in ignored for column in model.side.columns.values()),
+        "a side column must be an ignored column",
+    )
+
+
+def _check_forest(forest: Forest, schema: Schema, n_columns: int) -> None:
     nodes, starts, n_nodes = forest.nodes, forest.starts, len(forest.nodes.left)
     require(all(len(array) == n_nodes for array in nodes), "the nodes' arrays differ in length")
-    require(
-        0 < forest.n_outputs <= forest.n_trees and forest.n_trees % forest.n_outputs == 0,
-        "the trees must make whole rounds",
-    )
-    require(
-        starts[0] == 0 and starts[-1] == n_nodes and _rises(starts).all(),
-        "the trees' starts must rise from 0 to the number of nodes",
-    )
+    require(_runs_through(starts, n_nodes), "the trees' starts must rise to the number of nodes")
+    _check_rounds(forest)
+    is_leaf, has_no_threshold = nodes.left == NO_CHILD, np.isnan(nodes.threshold)
     _check_growth_order(nodes.left, starts)
-    n_columns = schema.n_columns + len(schema.statistics)
+    require(
+        (nodes.kind == np.select([is_leaf, has_no_threshold], [LEAF, LEVELS], THRESHOLD)).all(),
+        "a node's kind does not fit its children or its threshold",
+    )
     require(_within(nodes.column, 0, n_columns), "a node's column does not exist")
+    _check_leaves(forest, n_columns)
     require(_within(nodes.missing_left, 0, 2), "missing_left must be 0 or 1")
     _check_levels(forest, schema)
     for column, levels in schema.levels.items():
@@ -62,7 +62,7 @@ def check_forest(forest: Forest, schema: Schema) -> None:
             require(_within(cuts[cuts != np.inf], 0, len(levels)), "a split is outside the order")
 
 
-def check_link(link: Link, n_outputs: int) -> None:
+def _check_link(link: Link, n_outputs: int) -> None:
     fits = {"identity": True, "log": True, "logit": n_outputs == 1, "softmax": n_outputs > 2}
     require(fits.get(link.name), f"the link {link.name!r} does not fit {n_outputs} outputs")
     require(
@@ -71,10 +71,35 @@ def check_link(link: Link, n_outputs: int) -> None:
     )
 
 
+def _check_rounds(forest: Forest) -> None:
+    n_trees, n_outputs = forest.n_trees, forest.n_outputs
+    require(_runs_through(forest.round_starts, n_trees), "the trees must make whole rounds")
+    require(
+        len(forest.outputs) == n_trees and _within(forest.outputs, ALL_OUTPUTS, n_outputs),
+        "each tree must add to an output that exists",
+    )
+
+
+def _check_leaves(forest: Forest, n_columns: int) -> None:
+    terms, has_vector = forest.terms, forest.has_vector
+    require(
+        len(forest.vectors) == np.count_nonzero(has_vector),
+        "each leaf of a shared tree needs one vector",
+    )
+    require(len(set(map(len, terms))) == 1, "the linear terms' arrays differ in length")
+    require(
+        _within(terms.node, 0, len(has_vector))
+        and (np.diff(terms.node) >= 0).all()
+        and not (forest.nodes.is_split | has_vector)[terms.node].any(),
+        "linear terms must be in the order of their leaves, each of which has one output",
+    )
+    require(_within(terms.column, 0, n_columns), "a linear term's column does not exist")
+
+
 def _check_growth_order(left: Array, starts: Array) -> None:
     """Nodes 2k + 1 and 2k + 2 have one parent, which comes before them. So every walk ends."""
     sizes = np.diff(starts)
-    inner = np.flatnonzero(left != LEAF)
+    inner = np.flatnonzero(left != NO_CHILD)
     roots, ends = (np.repeat(edges, sizes)[inner] for edges in (starts[:-1], starts[1:]))
     children = roots + left[inner]
     require(
@@ -87,7 +112,7 @@ def _check_growth_order(left: Array, starts: Array) -> None:
 
 def _check_levels(forest: Forest, schema: Schema) -> None:
     nodes, codes = forest.nodes, forest.levels
-    splits = np.flatnonzero((nodes.left != LEAF) & np.isnan(nodes.threshold))
+    splits = np.flatnonzero(nodes.kind == LEVELS)
     counts = nodes.n_levels[splits]
     require(
         (nodes.n_levels >= 0).all()
@@ -106,6 +131,10 @@ def _check_levels(forest: Forest, schema: Schema) -> None:
 
 def _within(values: Array, low: int, end: object) -> bool:
     return bool(((values >= low) & (values < end)).all())
+
+
+def _runs_through(starts: Array, end: int) -> bool:
+    return len(starts) > 1 and starts[0] == 0 and starts[-1] == end and bool(_rises(starts).all())
 
 
 def _rises(values: Array) -> Array:

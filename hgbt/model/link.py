@@ -1,6 +1,6 @@
 """How raw scores become predictions."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ IDENTITY, LOG, LOGIT, SOFTMAX = range(4)
 
 
 class Link(NamedTuple):
-    name: Literal["identity", "log", "logit", "softmax"] = "identity"
+    name: str = "identity"  # one of NAMES
     quantiles: tuple[float, ...] = ()  # if the outputs are these quantiles of one target
 
     def make_room(self, n_rows: int, n_outputs: int) -> tuple[int, Array]:

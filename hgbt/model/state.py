@@ -1,4 +1,4 @@
-"""A model's parts as plain dicts, lists and arrays: the state that files and pickles share.
+"""A model as plain dicts, lists and arrays: the state that files and pickles share.
 
 Every field is spelled out, since stored models outlive the classes. docs/storage.md defines them.
 """
@@ -7,105 +7,105 @@ from typing import Any
 
 import numpy as np
 
-from hgbt.jit.views import Array
-from hgbt.model.forest import Forest, Nodes
-from hgbt.model.invariants import check_forest, check_link, check_schema, require
+from hgbt.model.features import Derived, Features
+from hgbt.model.forest import NODE_DTYPES, TERM_DTYPES, Forest, LinearTerms, Nodes
+from hgbt.model.invariants import check_model, check_schema
 from hgbt.model.link import Link
-from hgbt.table.levels import Levels
+from hgbt.model.model import Model, Report
+from hgbt.model.side_inputs import SideInputs
+from hgbt.model.statistics import Statistics
+from hgbt.model.stored import Stored, describe_levels, rebuild_levels, require
 from hgbt.table.schema import Schema
-from hgbt.table.statistics import Statistic
 
-VERSION = 2
-LEVEL_FLAGS = "has_other", "is_ordered", "matches_spellings", "has_digests", "is_literal"
-NODE_DTYPES = {
-    "left": "int32",
-    "column": "int32",
-    "threshold": "float64",
-    "n_levels": "int32",
-    "missing_left": "uint8",
-    "value": "float64",
-    "weight": "float64",
-    "gain": "float64",
-}
+DERIVED: dict[str, type[Derived]] = {each.kind: each for each in [Statistics]}
 
 
-class Record:
-    """A dict of a stored state, whose fields are checked as they are read."""
-
-    def __init__(self, fields: Any) -> None:
-        require(type(fields) is dict, "a record is expected")
-        self.fields = fields
-
-    def get(self, name: str, *types: type) -> Any:
-        value = self.fields.get(name, ...)
-        require(type(value) in types, f"{name!r} is missing or of the wrong type")
-        return value
-
-    def items(self, name: str, *types: type) -> list:
-        values = self.get(name, list)
-        require(set(map(type, values)) <= set(types), f"{name!r} holds a value of the wrong type")
-        return values
-
-    def named(self, name: str) -> dict[str, Any]:
-        values = self.get(name, dict)
-        require(all(type(key) is str for key in values), f"the keys of {name!r} must be strings")
-        return values
-
-    def record(self, name: str) -> "Record":
-        return Record(self.get(name, dict))
-
-    def records(self, name: str) -> list["Record"]:
-        return [Record(fields) for fields in self.get(name, list)]
-
-    def array(self, name: str, dtype: str) -> Array:
-        array = self.fields.get(name)
-        require(
-            isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype.name == dtype,
-            f"{name!r} must be a flat array of {dtype}",
-        )
-        return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
-
-
-def check_version(state: Record) -> None:
-    version = state.get("version", int)
-    if version > VERSION:
-        raise ValueError(
-            f"it is in version {version} of the format, from a newer hgbt "
-            f"({state.fields.get('release')}); this one reads up to version {VERSION}. Upgrade hgbt"
-        )
-    require(version > 0, "versions start at 1")
-
-
-def describe(forest: Forest, schema: Schema, link: Link) -> dict[str, Any]:
+def describe_model(model: Model) -> dict[str, Any]:
+    link, side = model.link, model.side
     return {
-        "columns": _describe_schema(schema),
+        "task": model.task,
+        "columns": _describe_schema(model.features.schema),
+        "derived": [{"kind": each.kind} | each.describe() for each in model.features.derived],
+        "forest": _describe_forest(model.forest),
         "link": {"name": link.name, "quantiles": [float(each) for each in link.quantiles]},
-        "forest": {
-            "baseline": forest.baseline,
-            "starts": forest.starts,
-            "levels": forest.levels,
-            **{name: getattr(forest.nodes, name) for name in NODE_DTYPES},
-        },
+        "classes": model.classes,
+        "side_columns": side.columns,
+        "needs_offset": side.needs_offset,
+        "needs_qid": side.needs_qid,
     }
 
 
-def rebuild(model: Record, version: int) -> tuple[Forest, Schema, Link]:
-    """Undo `describe`. The parts are safe to predict with, or a ValueError says why not."""
-    columns = model.record("columns")
-    schema = _rebuild_schema(_columns_from_version_1(columns) if version == 1 else columns)
+def rebuild_model(stored: Stored) -> Model:
+    """Undo `describe_model`. The model is safe to predict with, or a ValueError says why not."""
+    schema, link = _rebuild_schema(stored.record("columns")), stored.record("link")
     check_schema(schema)
-    stored = model.record("forest")
-    forest = Forest(
-        stored.array("baseline", "float64"),
+    needs = stored.get("needs_offset", bool), stored.get("needs_qid", bool)
+    model = Model(
+        stored.get("task", str),
+        Features(
+            schema, tuple(_rebuild_derived(each, schema) for each in stored.records("derived"))
+        ),
+        _rebuild_forest(stored.record("forest")),
+        Link(link.get("name", str), tuple(link.items("quantiles", float))),
+        stored.fields.get("classes"),
+        SideInputs(stored.named("side_columns"), *needs),
+    )
+    check_model(model)
+    return model
+
+
+def describe_report(report: Report) -> dict[str, Any]:
+    history = {
+        name: {metric: np.array(scores, np.float64) for metric, scores in series.items()}
+        for name, series in report.history.items()
+    }
+    return {
+        "seed": int(report.seed),
+        "chosen": report.chosen,
+        "history": history,
+        "stops_early": report.stops_early,
+        "bundles": report.bundles,
+    }
+
+
+def rebuild_report(stored: Stored) -> Report:
+    seed, history = stored.get("seed", int), {}
+    require(0 <= seed < 2**63, "the seed is out of range")
+    for name in stored.named("history"):
+        series = stored.record("history").record(name)
+        history[name] = {each: series.array(each, "float64").tolist() for each in series.fields}
+    chosen, stops_early = stored.named("chosen"), stored.get("stops_early", bool)
+    return Report(seed, chosen, history, stops_early, stored.get("bundles", list))
+
+
+def _describe_forest(forest: Forest) -> dict[str, Any]:
+    return {
+        "baseline": forest.baseline,
+        "round_starts": forest.round_starts,
+        "starts": forest.starts,
+        "outputs": forest.outputs,
+        **{name: getattr(forest.nodes, name) for name in NODE_DTYPES},
+        "levels": forest.levels,
+        "vectors": forest.vectors.ravel(),
+        "terms": {name: getattr(forest.terms, name) for name in TERM_DTYPES},
+    }
+
+
+def _rebuild_forest(stored: Stored) -> Forest:
+    baseline, vectors = stored.array("baseline", "float64"), stored.array("vectors", "float64")
+    require(len(baseline), "there must be an output")
+    require(len(vectors) % len(baseline) == 0, "a vector needs a value for each output")
+    terms = stored.record("terms")
+    return Forest(
+        baseline,
+        stored.array("round_starts", "int64"),
         stored.array("starts", "int64"),
+        stored.array("outputs", "int32"),
         Nodes(**{name: stored.array(name, dtype) for name, dtype in NODE_DTYPES.items()}),
         stored.array("levels", "int32"),
+        vectors.reshape(-1, len(baseline)),
+        LinearTerms(**{name: terms.array(name, dtype) for name, dtype in TERM_DTYPES.items()}),
     )
-    check_forest(forest, schema)
-    stored = model.record("link")
-    link = Link(stored.get("name", str), tuple(stored.items("quantiles", float)))
-    check_link(link, forest.n_outputs)
-    return forest, schema, link
 
 
 def _describe_schema(schema: Schema) -> dict[str, Any]:
@@ -113,95 +113,37 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
         "count": int(schema.n_columns),
         "names": schema.names and [str.__str__(name) for name in schema.names],
         "printed_names": schema.printed_names,
-        "categorical": _describe_levels(schema.levels),
+        "categorical": describe_levels(schema.levels),
         "parsed": [int(column) for column in schema.parsed],
         "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
         "ignored": [int(column) for column in schema.ignored],
-        "statistics": _describe_statistics(schema.statistics),
-        "statistic_levels": _describe_levels(schema.statistic_levels),
     }
 
 
-def _rebuild_schema(stored: Record) -> Schema:
+def _rebuild_schema(stored: Stored) -> Schema:
     return Schema(
         n_columns=stored.get("count", int),
         names=_rebuild_names(stored, "names", str),
         printed_names=_rebuild_names(stored, "printed_names", str, int),
-        levels=_rebuild_levels(stored.records("categorical")),
+        levels=rebuild_levels(stored.records("categorical"), stored.get("count", int)),
         parsed=tuple(stored.items("parsed", int)),
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
         ignored=tuple(stored.items("ignored", int)),
-        statistics=_rebuild_statistics(stored.records("statistics")),
-        statistic_levels=_rebuild_levels(stored.records("statistic_levels")),
     )
 
 
-def _rebuild_names(stored: Record, name: str, *types: type) -> list | None:
+def _rebuild_names(stored: Stored, name: str, *types: type) -> list | None:
     return None if stored.fields.get(name) is None else stored.items(name, *types)
 
 
-def _describe_levels(columns: dict[int, Levels]) -> list[dict[str, Any]]:
-    return [
-        {"column": int(column), "levels": levels.values}
-        | {flag: bool(getattr(levels, flag)) for flag in LEVEL_FLAGS}
-        for column, levels in columns.items()
-    ]
-
-
-def _rebuild_levels(records: list[Record]) -> dict[int, Levels]:
-    return {
-        each.get("column", int): Levels(
-            each.items("levels", str, int, float),
-            **{flag: each.get(flag, bool) for flag in LEVEL_FLAGS},
-        )
-        for each in records
-    }
-
-
-def _columns_from_version_1(stored: Record) -> Record:
-    """There, any value that is not exactly a listed level is missing, also to statistics."""
-    categorical = [
-        each.fields | dict.fromkeys(LEVEL_FLAGS, False) | {"is_literal": _seem_literal(each)}
-        for each in stored.records("categorical")
-    ]
-    keyed = [at for each in stored.records("statistics") for at in each.items("columns", int)]
-    return Record(
-        stored.fields
-        | {
-            "categorical": categorical,
-            "parsed": [],
-            "statistic_levels": [each for each in categorical if each.get("column") in keyed],
-        }
+def _rebuild_derived(stored: Stored, schema: Schema) -> Derived:
+    kind = stored.get("kind", str)
+    if kind not in DERIVED:
+        raise ValueError(f"it has features of the kind {kind!r}, from a newer hgbt. Upgrade hgbt")
+    derived = DERIVED[kind].rebuild(stored, schema)
+    origins = [each.origins for each in derived.columns]
+    require(
+        all(own and min(own) >= 0 and max(own) < schema.n_columns for own in origins),
+        "a derived feature's column does not exist",
     )
-
-
-def _seem_literal(categorical: Record) -> bool:
-    """Floats may have been dates, 0 and 1 booleans, and "(0, 3]" an interval."""
-    levels = categorical.items("levels", str, int, float)
-    return not {0, 1}.issuperset(levels) and not any(
-        type(level) is float or str(level).startswith(("(", "[")) for level in levels
-    )
-
-
-def _describe_statistics(statistics: tuple[Statistic, ...]) -> list[dict[str, Any]]:
-    """Neighbours that share their keys are stored together, and so are still searched once."""
-    groups: list[dict[str, Any]] = []
-    for each in statistics:
-        columns = [int(column) for column in each.columns]
-        if not groups or groups[-1]["columns"] != columns or groups[-1]["keys"] is not each.keys:
-            groups.append({"columns": columns, "keys": each.keys, "measures": []})
-        measure = {"name": each.name, "values": each.values, "default": float(each.default)}
-        groups[-1]["measures"].append(measure)
-    return groups
-
-
-def _rebuild_statistics(groups: list[Record]) -> tuple[Statistic, ...]:
-    statistics = []
-    for group in groups:
-        columns, keys = tuple(group.items("columns", int)), group.array("keys", "int64")
-        for each in group.records("measures"):
-            name, default = each.get("name", str), each.get("default", float)
-            statistics.append(
-                Statistic(name, columns, keys, each.array("values", "float64"), default)
-            )
-    return tuple(statistics)
+    return derived

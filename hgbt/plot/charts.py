@@ -8,10 +8,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.stats import rankdata
 
-from hgbt.explain.rules import column_name
+from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import shap_values
 from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
+from hgbt.model.model import LOSS, TRAIN, Model, ModelHolder, main_scores, view_of
 from hgbt.plot.drawing import (
     BLUE,
     GREY,
@@ -20,7 +21,6 @@ from hgbt.plot.drawing import (
     axes_for,
     check_int,
     describe_output,
-    parts_of,
     shorten,
 )
 from hgbt.table.schema import Schema
@@ -30,7 +30,11 @@ SWARM_BINS = 100
 
 
 def importances(
-    model: Any, *, kind: str = "gain", max_features: int = 20, ax: Axes | None = None
+    model: Model | ModelHolder,
+    *,
+    kind: str = "gain",
+    max_features: int = 20,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a bar for each of the columns that the model uses most.
 
@@ -48,13 +52,13 @@ def importances(
     -------
     ax : matplotlib Axes
     """
-    schema = parts_of(model)[1]
+    model = view_of(model).model
     if kind not in ("gain", "split"):
         raise ValueError(f"kind must be 'gain' or 'split'; got {kind!r}.")
     check_int(max_features, "max_features", 1)
-    sizes = model.feature_importances_ if kind == "gain" else model.split_counts_
+    sizes = (gain_shares if kind == "gain" else split_counts)(model.forest, model.features)
     columns = np.argsort(-sizes, kind="stable")[:max_features]
-    ax = _axes_by_column(ax, schema, columns, 0.27)
+    ax = _axes_by_column(ax, model.features.schema, columns, 0.27)
     bars = ax.barh(range(len(columns)), sizes[columns], color=BLUE)
     ax.bar_label(bars, fmt="{:.1%}" if kind == "gain" else "{:,.0f}", padding=3, fontsize="small")
     ax.set_xlim(0, 1.12 * sizes.max() or 1)
@@ -66,7 +70,7 @@ def importances(
     return ax
 
 
-def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
+def learning_curves(model: Model | ModelHolder, *, ax: Axes | None = None) -> Axes:
     """Draw the training and validation loss, or score, after each round, and mark the best.
 
     Parameters
@@ -80,28 +84,28 @@ def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     -------
     ax : matplotlib Axes
     """
-    parts_of(model)
-    given = {"training": model.train_score_, "validation": model.validation_score_}
-    curves = {name: scores for name, scores in given.items() if len(scores)}
+    model, history, _ = view_of(model)
+    curves = {"training" if name == TRAIN else name: main_scores(history, name) for name in history}
     if not curves:
         raise ValueError("The model recorded no scores; fit it with early_stopping=True.")
     ax = axes_for(ax, 7, 4.2)
-    sign = -1 if model.scoring == "loss" else 1
+    metric, n_rounds = next(iter([*history.values()][-1])), model.forest.n_rounds
+    sign = -1 if metric == LOSS else 1
     for name, scores in curves.items():
         ax.plot(sign * scores, color=BLUE if name == "training" else RED, label=name)
     watched = [*curves.values()][-1]
     best = 1 + int(np.argmax(np.nan_to_num(watched[1:], nan=-np.inf)))
-    label = f"best round: {best}" + ("" if best == model.n_iter_ else f" ({model.n_iter_} kept)")
+    label = f"best round: {best}" + ("" if best == n_rounds else f" ({n_rounds} kept)")
     ax.axvline(best, color=GREY, linestyle="--", label=label)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_xlabel("Round")
-    ax.set_ylabel(model.scoring if isinstance(model.scoring, str) else "score")
+    ax.set_ylabel(metric, **VERBATIM)
     ax.legend(frameon=False)
     return ax
 
 
 def shap_summary(
-    model: Any,
+    model: Model | ModelHolder,
     X: Any,
     *,
     output: int = 0,
@@ -131,21 +135,22 @@ def shap_summary(
     -------
     ax : matplotlib Axes
     """
-    forest, schema = parts_of(model)
+    model, _, n_jobs = view_of(model)
+    forest, schema = model.forest, model.features.schema
     check_int(output, "output", 0, forest.n_outputs - 1)
     check_int(max_features, "max_features", 1)
     check_int(max_rows, "max_rows", 1)
-    table, rng = model._table_of(X), np.random.default_rng(0)
+    table, rng = model.features.encode(model.open(X)), np.random.default_rng(0)
     # In random order too, so that no kind of row is drawn over the others.
     table = table.take(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
-    columns, values = shap_values(forest, schema, table, model.n_jobs, used_only=True)
+    columns, values = shap_values(forest, model.features, table, n_jobs, used_only=True)
     if not len(columns):
         raise ValueError("The model has no splits, so every SHAP value is zero.")
     order = np.argsort(-np.abs(values[:, :, output]).mean(axis=0), kind="stable")[:max_features]
     columns, values = columns[order], values[:, order, output].T
 
     features = table.to_numpy(columns, lone_team())
-    features[schema.is_unordered[columns]] = np.nan
+    features[np.isin(columns, schema.unordered_columns)] = np.nan
     heights = [place + _swarm(own) for place, own in enumerate(values)]
     colours = LinearSegmentedColormap.from_list("", ["#1e88e5", "#8e44ad", "#ff0d57"])
     ax = _axes_by_column(ax, schema, columns, 0.4)
@@ -170,7 +175,7 @@ def shap_summary(
 
 
 def _axes_by_column(ax: Axes | None, schema: Schema, columns: Array, row_height: float) -> Axes:
-    names = [shorten(column_name(schema, column), NAME_WIDTH) for column in columns]
+    names = [shorten(schema.name_of(column), NAME_WIDTH) for column in columns]
     ax = axes_for(ax, 6.5 + 0.08 * max(map(len, names)), max(2.2, 0.9 + row_height * len(names)))
     ax.set_yticks(range(len(names)), names, **VERBATIM)
     ax.set_ylim(len(names) - 0.4, -0.6)

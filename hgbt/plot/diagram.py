@@ -15,19 +15,20 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.text import Text
 
-from hgbt.explain.rules import column_name, left_levels
+from hgbt.explain.rules import left_levels
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.features import Features
+from hgbt.model.forest import NO_CHILD, Forest
+from hgbt.model.layers import in_layers
+from hgbt.model.model import Model, ModelHolder, view_of
 from hgbt.plot.drawing import (
     GREY,
     VERBATIM,
     axes_for,
     check_int,
     describe_output,
-    parts_of,
     shorten,
 )
-from hgbt.table.schema import Schema
 
 MOST_LINES = 2047  # those of a tree with 1,024 leaves
 NAME_WIDTH, LEVEL_WIDTH, LIST_WIDTH = 60, 24, 60
@@ -36,7 +37,11 @@ FONT_SIZE = 8
 
 
 def tree(
-    model: Any, index: int = 0, *, max_depth: int | None = None, ax: Axes | None = None
+    model: Model | ModelHolder,
+    index: int = 0,
+    *,
+    max_depth: int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a tree's rules, and each leaf's value and share of the training weight.
 
@@ -54,7 +59,8 @@ def tree(
     -------
     ax : matplotlib Axes
     """
-    forest, schema = parts_of(model)
+    model = view_of(model).model
+    forest = in_layers(model.forest)
     check_int(index, "index", 0, forest.n_trees - 1)
     if max_depth is not None:
         check_int(max_depth, "max_depth", 1)
@@ -65,7 +71,7 @@ def tree(
     depths = _order_nodes(left, max_depth)
     lines = {node: line for line, node in enumerate(depths)}
     value, n_leaves = value.copy(), np.ones(len(left), int)
-    for node in np.flatnonzero(left != LEAF)[::-1]:
+    for node in np.flatnonzero(left != NO_CHILD)[::-1]:
         children = slice(left[node], left[node] + 2)
         value[node] = value[children] @ weight[children] / (weight[node] or 1)
         n_leaves[node] = n_leaves[children].sum()
@@ -75,7 +81,7 @@ def tree(
     texts, edges = [], []
     for node, depth in depths.items():
         if left[node] in lines:
-            label, colour = _rule(forest, schema, root + node), (0.95, 0.95, 0.95, 1.0)
+            label, colour = _rule(forest, model.features, root + node), (0.95, 0.95, 0.95, 1.0)
             for child, answer in (left[node], "yes"), (left[node] + 1, "no"):
                 x, y = depth + 0.2, lines[child]
                 edges.append([(x, lines[node]), (x, y), (depth + 1, y)])
@@ -83,7 +89,7 @@ def tree(
                 ax.text(depth + 0.55, y, answer, size=6.5, color="dimgrey", ha="center", va=side)
         else:
             label = f"{value[node]:+.4g}  ({100 * weight[node] / weight[0]:.3g}%)"
-            if left[node] != LEAF:
+            if left[node] != NO_CHILD:
                 label = f"{n_leaves[node]:,} leaves, mean {label}"
             colour = colormaps["RdBu_r"](0.5 + 0.25 * value[node] / extreme)
         box = {"boxstyle": "round,pad=0.25", "fc": colour, "ec": GREY, "lw": 0.6}
@@ -119,7 +125,7 @@ def _order_nodes(left: Array, max_depth: int | None) -> dict[int, int]:
     pending = [(0, 0, False)]
     while pending:
         node, depth, is_opened = pending.pop()
-        if is_opened or left[node] == LEAF or depth == max_depth:
+        if is_opened or left[node] == NO_CHILD or depth == max_depth:
             depths[node] = depth
         else:
             child = int(left[node])
@@ -136,11 +142,11 @@ def _order_nodes(left: Array, max_depth: int | None) -> dict[int, int]:
     return depths
 
 
-def _rule(forest: Forest, schema: Schema, node: int) -> str:
+def _rule(forest: Forest, features: Features, node: int) -> str:
     """Word the condition on which a row goes left."""
-    nodes = forest.nodes
+    nodes, schema = forest.nodes, features.schema
     column, threshold = int(nodes.column[node]), float(nodes.threshold[node])
-    name = shorten(column_name(schema, column), NAME_WIDTH)
+    name = shorten(features.name_of(column), NAME_WIDTH)
     if threshold == np.inf:
         return f"{name} is not missing"
     if column in schema.levels:

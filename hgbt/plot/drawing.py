@@ -6,20 +6,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from hgbt.model.forest import Forest
-from hgbt.table.schema import Schema
+from hgbt.model.model import Model
 
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}  # `$x$` is a name, not a formula
 BLUE, RED, GREY = "#2b6cb0", "#c53030", "#a0a4ab"
-
-
-def parts_of(model: Any) -> tuple[Forest, Schema]:
-    if not hasattr(model, "_fitted_parts"):
-        raise TypeError(
-            f"Expected an hgbt estimator; got {type(model).__name__}. Pass a pipeline's last "
-            "step, or a search's best_estimator_."
-        )
-    return model._fitted_parts()
 
 
 def check_int(value: Any, name: str, lowest: int, highest: int | None = None) -> None:
@@ -44,12 +34,12 @@ def shorten(value: object, width: int) -> str:
     return f"{text[: width // 2]}…{text[-((width - 1) // 2) :]}"
 
 
-def describe_output(model: Any, output: int) -> str:
+def describe_output(model: Model, output: int) -> str:
     """Say what one of a model's raw scores is about."""
-    if hasattr(model, "classes_"):
-        label = shorten(model.classes_[1 if len(model.classes_) == 2 else output], 40)
-        return f"{'log-odds' if len(model.classes_) == 2 else 'raw score'} of class {label}"
-    if model._link.quantiles:
-        return f"quantile {model._link.quantiles[output]:g}"
-    score = "log of the prediction" if model._link.name == "log" else "prediction"
-    return score if model._forest.n_outputs == 1 else f"{score} for output {output}"
+    if model.classes is not None:
+        label = shorten(model.classes[1 if len(model.classes) == 2 else output], 40)
+        return f"{'log-odds' if len(model.classes) == 2 else 'raw score'} of class {label}"
+    if model.link.quantiles:
+        return f"quantile {model.link.quantiles[output]:g}"
+    score = "log of the prediction" if model.link.name == "log" else "prediction"
+    return score if model.forest.n_outputs == 1 else f"{score} for output {output}"

@@ -1,15 +1,18 @@
 """Predictions from a forest, by whichever engine suits the rows and the trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.model.link import Link
+from hgbt.model.layers import count_layers, in_layers
+from hgbt.model.link import RAW, Link
+from hgbt.predict.linear import LinearPart
 from hgbt.predict.replay import MAX_LEAVES
-from hgbt.predict.tiles import Descent, Replay, TilePrediction
+from hgbt.predict.tiles import Descent, Replay
 from hgbt.predict.walk import LeafSearch, RowWalk
 from hgbt.table.table import Table
 
@@ -24,11 +27,13 @@ def predict_rows(
     forest: Forest, rows: Array, offset: Array | None, n_rounds: int, link: Link
 ) -> Array:
     """Predict a few rows of an array of numbers."""
+    if forest.is_linear:
+        return predict(forest, Table.of_array(rows), offset, n_rounds, link, 1)
     rows = np.ascontiguousarray(rows, np.float64)
     kind, results = link.make_room(len(rows), forest.n_outputs)
     if offset is not None:
         results[:, : forest.n_outputs] = offset.T
-    forest.compiled(RowWalk).predict(rows, results, n_rounds, offset is not None, kind)
+    forest.cached(RowWalk).predict(rows, results, n_rounds, offset is not None, kind)
     return link.finish(results)
 
 
@@ -40,23 +45,14 @@ def predict(
     link: Link,
     n_jobs: int | None,
 ) -> Array:
-    with _team(table, forest.starts[n_rounds * forest.n_outputs], n_jobs) as team:
-        job = _engine(forest)(forest, table, offset, team.size, is_staged=False)
-        return _run(job, 0, n_rounds, table.n_rows, link, team)
+    return next(_predict_at([n_rounds], forest, table, offset, link, n_jobs))
 
 
 def predict_stages(
     forest: Forest, table: Table, offset: Array | None, link: Link, n_jobs: int | None
 ) -> Iterator[Array]:
-    """Yield the predictions after each round. Each step has a team of its own."""
-    n_threads = _team(table, forest.starts[-1], n_jobs).size
-    job = _engine(forest)(forest, table, offset, n_threads, is_staged=True)
-    n_nodes = np.diff(forest.starts[:: forest.n_outputs])
-    n_nodes[0] = forest.starts[-1]  # the first step reads the table for them all
-    for first in range(forest.n_rounds):
-        with _team(table, n_nodes[first], n_threads) as team:
-            results = _run(job, first, first + 1, table.n_rows, link, team)
-        yield results
+    """Yield the predictions after each round."""
+    return _predict_at(range(1, forest.n_rounds + 1), forest, table, offset, link, n_jobs)
 
 
 def find_leaves(forest: Forest, table: Table, n_jobs: int | None) -> Array:
@@ -67,19 +63,35 @@ def find_leaves(forest: Forest, table: Table, n_jobs: int | None) -> Array:
     return job.leaves
 
 
+def _predict_at(
+    stages: Sequence[int],
+    forest: Forest,
+    table: Table,
+    offset: Array | None,
+    link: Link,
+    n_jobs: int | None,
+) -> Iterator[Array]:
+    """Yield the predictions after some numbers of rounds. No thread outlives its stage."""
+    layers, ends = in_layers(forest), [count_layers(forest, n_rounds) for n_rounds in stages]
+    first_nodes = layers.starts[:: layers.n_outputs]
+    team = _team(table, first_nodes[ends[-1]], n_jobs)  # the first stage reads the table for all
+    n_threads, engine = team.size, Replay if layers.max_leaves <= MAX_LEAVES else Descent
+    job = engine(layers, table, offset, n_threads, is_staged=len(ends) > 1)
+    linear = LinearPart(layers, table, n_threads) if layers.is_linear else None
+    for first, end in pairwise([0, *ends]):
+        if first:
+            team = _team(table, first_nodes[end] - first_nodes[first], n_threads)
+        with team:
+            if linear is None:
+                results = link.finish(job.add_layers(first, end, link, team))
+            else:
+                scores = job.add_layers(first, end, RAW, team).T
+                results = link.apply(scores + linear.advance(end, team))
+        yield results
+
+
 def _team(table: Table, n_nodes: int, n_jobs: int | None) -> Team:
     n_rows, n_nodes = table.n_rows, int(n_nodes)
     n_read = n_rows * min(table.n_columns, n_nodes // 8)
     n_values = 3 * n_rows + (n_read if table.matrix is None else 4 * table.matrix.nnz)
     return Team.for_work((n_rows * n_nodes + VALUE_WORK * n_values) // THREAD_WORK, n_jobs)
-
-
-def _engine(forest: Forest) -> type[TilePrediction]:
-    return Replay if forest.max_leaves <= MAX_LEAVES else Descent
-
-
-def _run(job: TilePrediction, first: int, end: int, n_rows: int, link: Link, team: Team) -> Array:
-    job.first_round, job.end_round = first, end
-    job.link, job.results = link.make_room(n_rows, len(job.baseline))
-    team.do(job)
-    return link.finish(job.results)

@@ -18,7 +18,7 @@ from hgbt.binning.edges import Edges
 from hgbt.jit.records import Record
 from hgbt.jit.structs import Struct
 from hgbt.jit.views import Array
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.forest import THRESHOLD, Forest
 from hgbt.predict.replay import FEW_LEAVES, NO_ROWS, SET, STEP
 
 SLOT_THRESHOLDS, MISSING = 254, 255
@@ -53,14 +53,14 @@ class Program(Struct):
 
     def __init__(self, forest: Forest) -> None:
         nodes = forest.nodes
-        trees = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
+        trees = forest.tree_of_node
         self.step_starts = (forest.starts - np.arange(forest.n_trees + 1)) // 2
-        inner = np.flatnonzero(nodes.left != LEAF)
+        inner = np.flatnonzero(nodes.is_split)
         splits = np.empty(len(inner), np.int64)  # the node of each step
         splits[self.step_starts[trees[inner]] + nodes.left[inner] // 2] = inner
         self.steps = np.full(len(inner), NO_ROWS, STEP)
         self._number_leaves(forest, trees, splits)
-        is_numeric = ~np.isnan(nodes.threshold[splits])
+        is_numeric = nodes.kind[splits] == THRESHOLD
         self._compile_thresholds(forest, np.flatnonzero(is_numeric), splits[is_numeric])
         self._compile_levels(forest, np.flatnonzero(~is_numeric), splits[~is_numeric])
 
@@ -71,7 +71,7 @@ class Program(Struct):
         origin[roots[splits] + nodes.left[splits]] = splits
         while not np.array_equal(origin, further := origin[origin]):
             origin = further
-        numbers, is_leaf = (origin - roots) // 2, nodes.left == LEAF
+        numbers, is_leaf = (origin - roots) // 2, ~nodes.is_split
         self.steps["leaf"] = SET * numbers[splits]
         self.leaf_values = np.zeros(np.count_nonzero(is_leaf) + FEW_LEAVES)  # read so many at once
         places = self.step_starts[trees] + trees + numbers

@@ -5,10 +5,11 @@ import numpy as np
 from hgbt.jit.compiler import kernel
 from hgbt.jit.permutes import can_look_up
 from hgbt.jit.structs import Job, address_of, call
+from hgbt.jit.team import Team
 from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, aligned_empty, copy, flat
 from hgbt.model.forest import Forest
-from hgbt.model.link import apply_link
+from hgbt.model.link import Link, apply_link
 from hgbt.predict.marking import Marking, choose_marking
 from hgbt.predict.program import Program
 from hgbt.predict.replay import (
@@ -31,7 +32,7 @@ NO_OFFSET = np.empty((0, 0))
 
 
 class TilePrediction(Job):
-    """Adds the rounds from `first_round` up to `end_round`, and writes the `results`.
+    """Adds the layers of a forest that is in layers, and writes the `results`.
 
     With `is_staged`, a run goes on from the scores that the last one left.
     """
@@ -40,8 +41,8 @@ class TilePrediction(Job):
     offset: Array  # (0, 1 or n_outputs, n_rows)
     scores: Array  # (n_tiles if staged or else n_threads, n_outputs, TILE), by place
     is_staged: int
-    first_round: int
-    end_round: int
+    first_layer: int
+    end_layer: int
     link: int
     results: Array
 
@@ -50,11 +51,17 @@ class TilePrediction(Job):
     ) -> None:
         self.n_tasks, self.baseline = -(-table.n_rows // TILE), forest.baseline
         self.offset = NO_OFFSET if offset is None else np.ascontiguousarray(offset)
-        self.is_staged = is_staged
+        self.is_staged, self._n_rows = is_staged, table.n_rows
         shape = self.n_tasks if is_staged else n_threads, forest.n_outputs, TILE
         self.scores = aligned_empty(shape, np.float64)
 
-    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+    def add_layers(self, first: int, end: int, link: Link, team: Team) -> Array:
+        self.first_layer, self.end_layer = first, end
+        self.link, self.results = link.make_room(self._n_rows, len(self.baseline))
+        team.do(self)
+        return self.results
+
+    def add_trees(self, task: int, thread: int, scores: Array) -> None:
         raise NotImplementedError
 
     @kernel
@@ -62,7 +69,7 @@ class TilePrediction(Job):
         begin, offset = task * TILE, self.offset
         results = self.results[begin : minimum(begin + TILE, len(self.results))]
         scores = self.scores[task if self.is_staged else thread]
-        if self.first_round == 0:
+        if self.first_layer == 0:
             for output in range(len(scores)):
                 own, baseline = scores[output], self.baseline[output]
                 for row in range(TILE):
@@ -70,7 +77,7 @@ class TilePrediction(Job):
                 if len(offset):
                     for row in range(len(results)):
                         own[place_of(row)] += offset[output % len(offset), begin + row]
-        self.add_rounds(task, thread, scores)
+        self.add_trees(task, thread, scores)
         for output in range(len(scores)):
             own, cells, width = scores[output], flat(results)[output:], results.shape[1]
             for row in range(len(results)):
@@ -92,7 +99,7 @@ class Replay(TilePrediction):
         self, forest: Forest, table: Table, offset: Array | None, n_threads: int, is_staged: bool
     ) -> None:
         super().__init__(forest, table, offset, n_threads, is_staged)
-        self.program = program = forest.compiled(Program)
+        self.program = program = forest.cached(Program)
         marking: Marking = choose_marking(program, table)(program, table, n_threads)
         self.marking, self.sets = marking, marking.sets
         self.kept_sets = np.empty((self.n_tasks * is_staged, SET * program.n_step_sets), np.int64)
@@ -102,17 +109,17 @@ class Replay(TilePrediction):
         self.value_starts = aligned_empty((n_threads, BATCH))
 
     @kernel
-    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+    def add_trees(self, task: int, thread: int, scores: Array) -> None:
         program, sets = self.program, self.sets[thread]
-        if self.first_round == 0:
+        if self.first_layer == 0:
             call(address_of(self.marking), task, thread)
             if self.is_staged:
                 copy(self.kept_sets[task], sets[: SET * program.n_step_sets])
         else:
             sets = self.kept_sets[task]
         leaf_sets, leaves = self.leaf_sets[thread], self.leaves[thread]
-        for first in range(self.first_round, self.end_round, BATCH):
-            starts = self.value_starts[thread][: minimum(BATCH, self.end_round - first)]
+        for first in range(self.first_layer, self.end_layer, BATCH):
+            starts = self.value_starts[thread][: minimum(BATCH, self.end_layer - first)]
             for output in range(len(scores)):
                 for i in range(len(starts)):
                     tree = (first + i) * len(scores) + output
@@ -142,10 +149,10 @@ class Descent(TilePrediction):
         self.walk = TileWalk(forest, table, n_threads)
 
     @kernel
-    def add_rounds(self, task: int, thread: int, scores: Array) -> None:
+    def add_trees(self, task: int, thread: int, scores: Array) -> None:
         walk, n_outputs = self.walk, len(scores)
         n_rows = walk.read_tile(task, thread)
-        for tree in range(self.first_round * n_outputs, self.end_round * n_outputs):
+        for tree in range(self.first_layer * n_outputs, self.end_layer * n_outputs):
             for row in range(n_rows):
                 leaf = walk.leaf_of(tree, row, thread)
                 scores[tree % n_outputs, place_of(row)] += walk.value_of(leaf)

@@ -7,16 +7,27 @@ import numpy as np
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.intrinsics import prefetch
 from hgbt.jit.numba_api import types
+from hgbt.jit.records import Int32, Record
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, matrix_at
-from hgbt.model.forest import LEAF, Forest
+from hgbt.model.forest import NO_CHILD, Forest
+from hgbt.model.layers import count_layers, in_layers
 from hgbt.model.link import apply_link
 from hgbt.table.table import TILE, Table, count_below
 
-# `number` is a split's threshold or a leaf's value.
-NODE = np.dtype([("number", np.float64), ("left", np.int32), ("column", np.int32)])
 AHEAD = 2  # trees by which prefetching leads
+
+
+class PackedNode(Record):
+    """All that most steps read, in a quarter of a cache line."""
+
+    number: float  # a leaf's value or a split's threshold; a split on levels has neither, so NaN
+    left: Int32
+    column: Int32
+
+
+PACKED_NODE = PackedNode.dtype()
 
 
 class Walk(Struct):
@@ -28,8 +39,8 @@ class Walk(Struct):
     levels: Array
 
     def __init__(self, forest: Forest) -> None:
-        given, self.nodes = forest.nodes, np.empty(forest.starts[-1], NODE)
-        self.nodes["number"] = np.where(given.left == LEAF, given.value, given.threshold)
+        given, self.nodes = forest.nodes, np.empty(forest.starts[-1], PACKED_NODE)
+        self.nodes["number"] = np.where(given.is_split, given.threshold, given.value)
         self.nodes["left"], self.nodes["column"] = given.left, given.column
         self.baseline, self.starts = forest.baseline, forest.starts
         self.missing_left = given.missing_left
@@ -50,7 +61,7 @@ class Walk(Struct):
     def find_leaf(self, tree: int, values: Array, stride: int) -> int:
         nodes = self.nodes
         root = node = self.starts[tree]
-        while nodes[node].left != LEAF:
+        while nodes[node].left != NO_CHILD:
             is_left = self.goes_left(node, values[stride * nodes[node].column])
             node = root + nodes[node].left + 1 - is_left
         return node
@@ -64,7 +75,8 @@ class RowWalk(Walk):
     """Walks the rows of a C-ordered float64 array."""
 
     def __init__(self, forest: Forest) -> None:
-        super().__init__(forest)
+        super().__init__(in_layers(forest))
+        self._n_layers = [count_layers(forest, each) for each in range(forest.n_rounds + 1)]
         method: Any = RowWalk._predict
         # Working out the types at each call would take as long as a row does.
         self._entry = method.entry(self.compiled_type, *[types.int64] * 5)
@@ -73,18 +85,18 @@ class RowWalk(Walk):
         self, rows: Array, results: Array, n_rounds: int, has_offset: bool, link: int
     ) -> None:
         """Overwrite `results`, whose rows begin with their offsets if they have any."""
-        self._entry(self.address, id(rows), id(results), n_rounds, has_offset, link)
+        self._entry(self.address, id(rows), id(results), self._n_layers[n_rounds], has_offset, link)
 
     @kernel
     def _predict(
-        self, rows_id: int, results_id: int, n_rounds: int, has_offset: int, link: int
+        self, rows_id: int, results_id: int, n_layers: int, has_offset: int, link: int
     ) -> None:
         rows, results, n_outputs = matrix_at(rows_id), matrix_at(results_id), len(self.baseline)
         for output in range(n_outputs):
             for row in range(len(rows)):
                 offset = results[row, output] if has_offset else 0.0
                 results[row, output] = self.baseline[output] + offset
-        for first in range(0, n_rounds * n_outputs, n_outputs):
+        for first in range(0, n_layers * n_outputs, n_outputs):
             for output in range(n_outputs):
                 later = self.starts[minimum(first + output + AHEAD, len(self.starts) - 1)]
                 for line in range(16):  # the top of a later tree, which a lone call finds cold
@@ -104,7 +116,7 @@ class TileWalk(Walk):
 
     def __init__(self, forest: Forest, table: Table, n_threads: int) -> None:
         super().__init__(forest)
-        self.table, self.columns = table, used_columns(forest)
+        self.table, self.columns = table, forest.used_columns
         self.nodes["column"] = np.searchsorted(self.columns, forest.nodes.column)
         self.tiles = np.empty((n_threads, max(1, len(self.columns)) * TILE))
 
@@ -138,7 +150,3 @@ class LeafSearch(Job):
         for tree in range(leaves.shape[1]):
             for row in range(n_rows):
                 leaves[row, tree] = walk.leaf_of(tree, row, thread) - walk.starts[tree]
-
-
-def used_columns(forest: Forest) -> Array:
-    return np.unique(forest.nodes.column[forest.nodes.left != LEAF]).astype(np.int64)

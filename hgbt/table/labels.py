@@ -32,6 +32,10 @@ class Labels:
             return float(self.cluster.position(self.n_rows)[1])
         return exact_sum(self.weights, self.cluster)
 
+    @property
+    def mean_weight(self) -> float:
+        return float(self.total_weight / self.cluster.position(self.n_rows)[1])
+
     def mean(self, values: Array) -> float:
         if self.weights is None and values.dtype == bool:
             return float(self.cluster.sum(values.sum())) / self.total_weight
@@ -44,6 +48,10 @@ class Labels:
         if self.offset is not None:
             scores += self.offset
         return scores
+
+    def of_target(self, target: int) -> "Labels":
+        """Keep one of several targets, for its loss alone."""
+        return replace(self, y=self.y[target : target + 1], offset=None)
 
     def take(self, rows: Array) -> "Labels":
         arrays = {name: getattr(self, name) for name in ("y", "weights", "offset", "queries")}

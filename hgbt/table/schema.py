@@ -1,20 +1,17 @@
 """What a model knows of the user's columns, and how it turns them into a table of numbers."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
 from hgbt.table import text
 from hgbt.table.columns import NUMBER_TYPES, Column, Kind, is_missing, is_null, kind_of, to_level
 from hgbt.table.levels import UNKNOWN, Levels
 from hgbt.table.sources import Source, naming
-from hgbt.table.statistics import Statistic, look_up
 from hgbt.table.table import Table
 
 MAX_LEVELS = 2**24  # float32 holds every code
@@ -22,6 +19,7 @@ KEPT_UNUSED_LEVELS = 255  # the most that a model lists of a column that it neve
 WARNED_ROWS = 50  # from which it is no accident if most levels are new
 
 Warn = Callable[[str], None]
+Cells = Array | list  # a few rows, as the user's own values
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +29,20 @@ class Schema:
     levels: dict[int, Levels]  # of each categorical
     times: dict[int, Kind]  # the columns of times and of durations
     ignored: tuple[int, ...]  # columns that are no features
-    statistics: tuple[Statistic, ...] = ()  # statistic i is the table's column n_columns + i
-    statistic_levels: dict[int, Levels] = field(default_factory=dict)  # whose codes make the keys
     parsed: tuple[int, ...] = ()  # the columns of numbers or times that training had as text
     printed_names: list[str | int] | None = None  # of a frame whose names are not all strings
 
     @property
-    def origins(self) -> list[tuple[int, ...]]:
-        """For each column of the table, the user's columns that it is made from."""
-        return [(index,) for index in range(self.n_columns)] + [
-            each.columns for each in self.statistics
-        ]
-
-    @cached_property
     def is_categorical(self) -> Array:
         return np.isin(np.arange(self.n_columns), list(self.levels))
 
     @property
-    def is_unordered(self) -> Array:
-        """Which columns are split into sets of levels, and not at a threshold."""
-        mask = np.zeros(self.n_columns, bool)
-        mask[[index for index, levels in self.levels.items() if not levels.is_ordered]] = True
-        return mask
+    def unordered_columns(self) -> list[int]:
+        """Those that are split into sets of levels, and not at a threshold."""
+        return sorted(index for index, levels in self.levels.items() if not levels.is_ordered)
+
+    def name_of(self, column: int) -> str:
+        return f"x{column}" if self.names is None else self.names[column]
 
     def __reduce__(self) -> tuple:
         return Schema, tuple(getattr(self, each.name) for each in fields(self))
@@ -67,15 +57,19 @@ class Schema:
         return replace(self, levels=self.levels | forgotten) if forgotten else self
 
     def encode(
-        self, source: Source, opened: Mapping[int, Column] = {}, warn: Warn = warnings.warn
+        self,
+        source: Source,
+        opened: Mapping[int, Column] = {},
+        warn: Warn = warnings.warn,
+        expects_new: Collection[int] = (),
     ) -> Table:
         """Turn levels into their codes, text into numbers, and times into seconds.
 
-        `opened` has the columns that have been read from `source` already.
+        `opened` has the columns that have been read from `source` already. In those of
+        `expects_new`, new levels are no cause for a warning.
         """
         columns = {index: np.broadcast_to(np.nan, source.n_rows) for index in self.ignored}
-        keys = {}
-        for index in sorted({*self.levels, *self.times, *self.statistic_levels, *source.irregular}):
+        for index in sorted({*self.levels, *self.times, *source.irregular}):
             if index in columns:
                 continue
 
@@ -85,56 +79,39 @@ class Schema:
             with naming(source, index):
                 column = opened[index] if index in opened else source.column(index)
                 if index in self.levels:
-                    keyed = self.statistic_levels.get(index)
-                    expects_new = keyed is not None and keyed.has_other
-                    columns[index] = to_codes(column, self.levels[index], warn_of, expects_new)
+                    levels = self.levels[index]
+                    columns[index] = to_codes(column, levels, warn_of, index in expects_new)
                 else:
                     columns[index] = self._to_numbers(index, column, source, warn_of)
-                if index in self.statistic_levels:
-                    keys[index] = to_codes(column, self.statistic_levels[index])
-        found = look_up(self.statistics, keys, self.statistic_levels)
-        columns |= dict(enumerate(found, self.n_columns))
         return source.numeric_table().with_columns(columns)
 
-    def encode_rows(self, source: Source) -> Array:
-        """Encode a few rows as an array of numbers, with as little set-up as can be."""
-        if not self.times and (numbers := self._encode_cells(source)) is not None:
-            return numbers
-        table = self.encode(source)
-        return table.to_numpy(np.arange(table.n_columns), lone_team()).T
+    def encode_cells(self, source: Source) -> tuple[Array, Cells] | None:
+        """Encode a few rows by a short cut through Python's values, and return those too.
 
-    def _encode_cells(self, source: Source) -> Array | None:
-        """Take a short cut through Python's values, or give up where one needs a check."""
-        are_numbers = not (self.levels or self.statistics or self.parsed)
+        Give up where a value needs the checks of `encode`.
+        """
+        if self.times:
+            return None
+        are_numbers = not (self.levels or self.parsed)
         cells = source.cells(are_numbers)
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind in "biuf" and are_numbers:
-                return cells
+                return cells, cells
             if cells.dtype.kind in "cmM":  # times, which `tolist` may pass off as integers
                 return None
             cells = cells.tolist()
         rows = [self._encode_row(row) for row in cells]
-        if None in rows:
-            return None
-        numbers = np.array(rows, np.float64)
-        if not self.statistics:
-            return numbers
-        keys = dict(zip(self.statistic_levels, numbers.T[self.n_columns :], strict=True))
-        found = look_up(self.statistics, keys, self.statistic_levels)
-        return np.column_stack([numbers[:, : self.n_columns], *found])
+        return None if None in rows else (np.array(rows, np.float64), cells)
 
-    def _encode_row(self, row: Any) -> list | None:
-        """Return a row's numbers and codes, and after them the codes for its statistics."""
+    def _encode_row(self, row: Sequence) -> list | None:
         encoded = list(row)
         for index in self.ignored:
             encoded[index] = None
         for index, levels in self.levels.items():
-            encoded[index] = _code_of(row[index], levels)
+            encoded[index] = code_of(row[index], levels)
         for index in self.parsed:
             if type(row[index]) is str and (number := text.parse(row[index], "number")) is not None:
                 encoded[index] = number
-        for index, levels in self.statistic_levels.items():
-            encoded.append(_code_of(row[index], levels))
         if not NUMBER_TYPES.issuperset(map(type, encoded)):
             for index, value in enumerate(encoded):
                 if type(value) not in NUMBER_TYPES:
@@ -225,7 +202,7 @@ def _is_word(level: Any) -> bool:
     return isinstance(level, str) and isinstance(text.standard_spelling(level), str)
 
 
-def _code_of(value: Any, levels: Levels) -> Any:
+def code_of(value: Any, levels: Levels) -> Any:
     """Return a value's code or, if `to_codes` must judge it, something that is no number."""
     if not (type(value) is str or type(value) in NUMBER_TYPES or is_null(value)):
         return ...

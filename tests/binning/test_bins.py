@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from hgbt import HistGBRegressor, load
-from hgbt.model.forest import LEAF
+from tests.seams import forest_of
 from tests.support import assert_same_forest, sample, scores, target
 
 pytestmark = pytest.mark.kernels
@@ -15,8 +15,8 @@ def find_edges(values, weights, max_bins):
     model = HistGBRegressor(max_iter=1, max_bins=max_bins, max_leaf_nodes=None, min_samples_leaf=1)
     ranks = np.unique(values, return_inverse=True)[1]
     model.set_params(early_stopping=False)
-    nodes = model.fit(values[:, None], ranks, weights)._forest.nodes
-    return np.unique(nodes.threshold[(nodes.left != LEAF) & (nodes.threshold < np.inf)])
+    nodes = forest_of(model.fit(values[:, None], ranks, weights)).nodes
+    return np.unique(nodes.threshold[nodes.is_split & (nodes.threshold < np.inf)])
 
 
 def bin_weights(values, max_bins, weights=None):

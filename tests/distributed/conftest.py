@@ -2,18 +2,20 @@ import numpy as np
 import pytest
 from distributed import Client
 
+from tests.seams import forest_of
+
 
 @pytest.fixture
 def assert_same_model():
     def check(actual, expected):
-        ours, theirs = actual._forest, expected._forest
+        ours, theirs = forest_of(actual), forest_of(expected)
         assert len(theirs.nodes.left) > theirs.n_trees  # some tree has a split
         for name in ("baseline", "starts", "levels"):
             assert getattr(ours, name).tobytes() == getattr(theirs, name).tobytes(), name
         for name, array in theirs.nodes._asdict().items():
             assert getattr(ours.nodes, name).tobytes() == array.tobytes(), name
         assert actual.categories_ == expected.categories_
-        assert actual._fitted_state().keys() == expected._fitted_state().keys()
+        assert vars(actual).keys() == vars(expected).keys()
         for name in ("train_score_", "validation_score_", "classes_", "feature_names_in_"):
             np.testing.assert_array_equal(getattr(actual, name, []), getattr(expected, name, []))
 

@@ -11,9 +11,9 @@ from distributed import Status
 from sklearn.base import clone
 
 from hgbt import HistGBRegressor
+from hgbt.distributed import shard
 from hgbt.distributed.mesh import Mesh
 from hgbt.distributed.supervisor import Supervisor
-from hgbt.estimators import shard_training
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(1000, 4))
@@ -53,20 +53,20 @@ def test_five_workers_lose_one_in_the_middle_of_a_tree_and_then_another(
 
 
 def test_the_clients_copy_outlives_all_workers(connect, monkeypatch, caplog, assert_same_model):
-    client, save = connect(1), shard_training.ShardTraining.save
+    client, save = connect(1), shard.Reporting.save
     [first] = client.cluster.workers.values()
 
-    def save_or_leave(training, n_rounds, n_scores):
-        if n_rounds == 4 and first.status == Status.running:
-            while first.extensions[training.cluster._name].report.checkpoint is not None:
+    def save_or_leave(reporting):
+        if reporting.progress.monitor.n_rounds == 4 and first.status == Status.running:
+            while reporting.state.checkpoint is not None:
                 time.sleep(0.01)
             time.sleep(0.1)  # it is on its way
             client.cluster.scale(2)
             close(first)
-        return save(training, n_rounds, n_scores)
+        return save(reporting)
 
-    monkeypatch.setattr(shard_training, "SAVING_INTERVAL", -1)
-    monkeypatch.setattr(shard_training.ShardTraining, "save", save_or_leave)
+    monkeypatch.setattr(shard, "SAVING_INTERVAL", -1)
+    monkeypatch.setattr(shard.Reporting, "save", save_or_leave)
     assert_same_model(clone(MODEL).fit(*LAZY), clone(MODEL).fit(X, Y))
     assert "goes on from round 3." in caplog.text
 

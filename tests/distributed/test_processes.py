@@ -65,16 +65,16 @@ def test_training_goes_on_from_the_last_whole_round_when_a_worker_is_killed(
     client, frame, tmp_path, caplog, assert_same_model
 ):
     def doom(marker):
-        add_round = Booster.add_round
+        step = Booster.step
 
-        def add_round_or_die(booster):
-            is_first = booster.train.labels.cluster.rank == 0
+        def step_or_die(booster):
+            is_first = booster.sets["train"].labels.cluster.rank == 0
             if is_first and booster.n_rounds == 6 and not marker.exists():
                 marker.touch()
                 os._exit(1)
-            add_round(booster)
+            step(booster)
 
-        Booster.add_round = add_round_or_die
+        Booster.step = step_or_die
 
     client.run(doom, tmp_path / "killed")
     options = {"sampling": "goss", "max_features": 0.7, "learning_rate": 0.4, "random_state": 0}

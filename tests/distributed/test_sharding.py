@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor
-from hgbt.estimators.training import Given
 from hgbt.numeric.cluster import Cluster
+from tests.seams import fit_in
 
 N = 1200
 CUTS = [0, 3, 500, N]
@@ -36,33 +36,33 @@ QID = np.digitize(np.arange(N), np.union1d(CUTS, np.arange(0, N, 17)))
 
 
 class Threads(Cluster):
-    def __init__(self, rank, board, barrier):
-        self.rank, self.size, self.board, self.barrier = rank, len(board), board, barrier
+    def __init__(self, rank, shared, barrier):
+        self.rank, self.size, self.shared, self.barrier = rank, len(shared), shared, barrier
 
     def gather(self, item):
-        self.board[self.rank] = item.copy() if isinstance(item, np.ndarray) else item
+        self.shared[self.rank] = item.copy() if isinstance(item, np.ndarray) else item
         self.barrier.wait()
-        items = list(self.board)
+        items = list(self.shared)
         self.barrier.wait()
         return items
 
 
 def fit_in_shards(model, given):
-    board, barrier = [None] * (len(CUTS) - 1), threading.Barrier(len(CUTS) - 1)
+    shared, barrier = [None] * (len(CUTS) - 1), threading.Barrier(len(CUTS) - 1)
 
     def fit(rank, rows):
-        shard = Given(**{name: values[slice(*rows)] for name, values in given.items()})
+        shard = {name: values[slice(*rows)] for name, values in given.items()}
         own = clone(model).set_params(n_jobs=1 + rank % 2)
         try:
-            return own._fit(shard, Given(None, None), Threads(rank, board, barrier))
+            return fit_in(own, **shard, context={"cluster": Threads(rank, shared, barrier)})
         except threading.BrokenBarrierError:
             return None
         except BaseException:
             barrier.abort()
             raise
 
-    with ThreadPoolExecutor(len(board)) as pool:
-        return list(pool.map(fit, range(len(board)), pairwise(CUTS)))
+    with ThreadPoolExecutor(len(shared)) as pool:
+        return list(pool.map(fit, range(len(shared)), pairwise(CUTS)))
 
 
 def squared(y, raw):

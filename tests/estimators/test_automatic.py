@@ -8,8 +8,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.boosting import booster
-from hgbt.estimators import automatic
+from hgbt.binning.columns import BinnedColumns
+from hgbt.training import automatic
 
 ACCURATE = hgbt.preset("accurate")
 QUICK = {"max_iter": "auto", "learning_rate": 0.3, "max_leaf_nodes": 6, "random_state": 0}
@@ -62,10 +62,10 @@ def test_the_search_agrees_with_separate_fits_on_the_folds():
     assert model.n_iter_ == automatic.rounds_for_all_rows(curve.argmax() + 1, 2 / 3)
 
 
-def test_the_bins_are_found_once(monkeypatch):
-    calls, fit_bins = [], booster.fit_bins
-    monkeypatch.setattr(booster, "fit_bins", lambda *given: calls.append(1) or fit_bins(*given))
-    HistGBRegressor(**QUICK).fit(X, y)
+def test_the_rows_are_binned_once(monkeypatch):
+    calls, bin_rows = [], BinnedColumns.__init__
+    monkeypatch.setattr(BinnedColumns, "__init__", lambda *given: calls.append(bin_rows(*given)))
+    HistGBRegressor(**QUICK, max_features="auto").fit(X, y)
     assert len(calls) == 1
 
 

@@ -13,9 +13,9 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from hgbt import HistGBRanker
-from hgbt.estimators.training import Given
 from hgbt.metrics import ndcg_score, ndcg_scorer
 from hgbt.numeric.cluster import Cluster
+from tests.seams import fit_in
 
 
 def make_queries(seed=0, n_rows=1200, n_queries=60):
@@ -267,10 +267,10 @@ def test_processes_that_hold_whole_queries_agree_with_one():
 
     def fit(rank):
         rows = np.digitize(qid, [1, 25]) == rank
-        given = Given(X[rows], Y[rows], weights[rows], qid=qid[rows])
+        given = {"X": X[rows], "y": Y[rows], "sample_weight": weights[rows], "qid": qid[rows]}
         cluster = ThreadCluster(rank, items, barrier)
         try:
-            return ranker(early_stopping=True)._fit(given, Given(None, None), cluster)
+            return fit_in(ranker(early_stopping=True), **given, context={"cluster": cluster})
         except Exception:
             traceback.print_exc()
             barrier.abort()  # or the others would wait for ever

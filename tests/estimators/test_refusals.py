@@ -9,9 +9,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import PredefinedSplit
 
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.estimators import training
 from hgbt.learners.cpu import learner
 from hgbt.table import inference
+from hgbt.training import trainer
 from tests.support import sample
 
 X, Y = sample(HistGBClassifier, 60)
@@ -24,7 +24,7 @@ def spoiled(values, value):
 
 @pytest.fixture
 def no_boosting(monkeypatch):
-    monkeypatch.setattr(training, "Booster", lambda *_, **__: pytest.fail("boosting began"))
+    monkeypatch.setattr(trainer, "Booster", lambda *_, **__: pytest.fail("boosting began"))
 
 
 def test_every_parameter_is_checked(Model, no_boosting):

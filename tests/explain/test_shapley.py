@@ -9,39 +9,43 @@ from numpy.testing import assert_allclose, assert_array_equal
 from hgbt.explain import quadrature, shapley
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import expected_scores, shap_values
-from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.features import Features
+from hgbt.model.forest import LEAF, LEVELS, THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW
+from hgbt.model.statistics import LookUp, Measure, Statistics
 from hgbt.predict.engines import predict
 from hgbt.table.schema import Schema
-from hgbt.table.statistics import Statistic
 from hgbt.table.table import Table
 
 pytestmark = pytest.mark.kernels
 N_LEVELS = 6
 
 
-def random_tree(rng, n_splits, n_columns, is_chain=False):
+def random_tree(rng, n_splits, n_columns, is_chain=False, edit=lambda nodes: None):
     """Grow any tree. Column 0 is categorical, and a chain takes the columns in turn."""
     nodes, levels = Nodes.leaves(rng.normal(size=2 * n_splits + 1)), {}
     nodes.weight[0] = 100
     for k in range(n_splits):
-        node = 2 * k if is_chain else rng.choice(np.flatnonzero(nodes.left[: 2 * k + 1] == LEAF))
+        node = 2 * k if is_chain else rng.choice(np.flatnonzero(nodes.kind[: 2 * k + 1] == LEAF))
         nodes.left[node], nodes.missing_left[node] = 2 * k + 1, rng.integers(2)
         nodes.column[node] = k % n_columns if is_chain else rng.integers(n_columns)
         nodes.threshold[node] = -1 if is_chain else rng.integers(N_LEVELS)
         nodes.gain[node] = rng.random()
+        nodes.kind[node] = THRESHOLD if nodes.column[node] else LEVELS
         if nodes.column[node] == 0:
             levels[node] = np.sort(rng.choice(N_LEVELS - 1, rng.integers(3), replace=False))
             nodes.threshold[node], nodes.n_levels[node] = np.nan, len(levels[node])
         share = rng.choice([1e-6, 0.02, 0.3, 0.5, 0.98])
         nodes.weight[2 * k + 1 : 2 * k + 3] = nodes.weight[node] * np.array([share, 1 - share])
     codes = np.array([code for node in sorted(levels) for code in levels[node]], np.int32)
-    return Forest(np.zeros(1), np.array([0, 2 * n_splits + 1]), nodes, codes)
+    edit(nodes)
+    return Forest.layered(np.zeros(1), np.array([0, 2 * n_splits + 1]), nodes, codes)
 
 
 def random_forest(rng, sizes, n_columns, n_outputs=1):
     trees = [random_tree(rng, n_splits, n_columns) for n_splits in sizes]
-    return Forest.join(rng.normal(size=n_outputs), trees)
+    joined = Forest.join(trees)
+    return Forest.layered(rng.normal(size=n_outputs), joined.starts, joined.nodes, joined.levels)
 
 
 def random_rows(rng, n_rows, n_columns):
@@ -49,13 +53,16 @@ def random_rows(rng, n_rows, n_columns):
     return np.where(rng.random(X.shape) < 0.15, np.nan, X)
 
 
-def schema_of(n_columns, *derived):
-    statistics = [Statistic("mean", own, np.empty(0, int), np.empty(0), 0.0) for own in derived]
-    return Schema(n_columns, None, {0: list(range(N_LEVELS))}, {}, (), tuple(statistics))
+def features_of(n_columns, *derived):
+    look_ups = [
+        LookUp(own, np.empty(0, int), [Measure("mean", np.empty(0), 0.0)]) for own in derived
+    ]
+    schema = Schema(n_columns, None, {0: list(range(N_LEVELS))}, {}, ())
+    return Features(schema, (Statistics({}, look_ups),))
 
 
-def explain(forest, X, schema=None, n_jobs=1):
-    return shap_values(forest, schema or schema_of(X.shape[1]), Table.of_array(X), n_jobs)[1]
+def explain(forest, X, features=None, n_jobs=1):
+    return shap_values(forest, features or features_of(X.shape[1]), Table.of_array(X), n_jobs)[1]
 
 
 def scores_knowing(forest, X, known):
@@ -63,7 +70,7 @@ def scores_knowing(forest, X, known):
     nodes = forest.nodes
 
     def descend(root, node):
-        if nodes.left[node] == LEAF:
+        if nodes.kind[node] == LEAF:
             return nodes.value[node]
         left, x = root + nodes.left[node], X[:, nodes.column[node]]
         levels = forest.levels[forest.level_starts[node] : forest.level_starts[node + 1]]
@@ -79,13 +86,14 @@ def scores_knowing(forest, X, known):
     return scores
 
 
-def brute_force(forest, schema, X):
-    players = sorted(set(schema.origins))
+def brute_force(forest, features, X):
+    origins = list(map(features.origins_of, range(features.n_columns)))
+    players = sorted(set(origins))
     n = len(players)
-    values = np.zeros((len(X), schema.n_columns, forest.n_outputs))
+    values = np.zeros((len(X), features.schema.n_columns, forest.n_outputs))
     worth = {
         frozenset(team): scores_knowing(
-            forest, X, [i for i, origin in enumerate(schema.origins) if origin in team]
+            forest, X, [i for i, origin in enumerate(origins) if origin in team]
         )
         for size in range(n + 1)
         for team in combinations(players, size)
@@ -103,7 +111,7 @@ def test_values_equal_brute_force(seed):
     n_columns, n_outputs = 1 + seed % 6, 1 + seed % 3
     forest = random_forest(rng, rng.permutation([0, 1, 3, 8, 14, 25]), n_columns, n_outputs)
     X = random_rows(rng, 21, n_columns)
-    assert_allclose(explain(forest, X), brute_force(forest, schema_of(n_columns), X), atol=1e-12)
+    assert_allclose(explain(forest, X), brute_force(forest, features_of(n_columns), X), atol=1e-12)
     assert_allclose(expected_scores(forest), scores_knowing(forest, X, [])[0], atol=1e-12)
 
 
@@ -111,30 +119,33 @@ def test_a_path_with_every_player_equals_brute_force():
     rng = np.random.default_rng(0)
     for n_columns in (7, 8):
         forest, X = random_tree(rng, n_columns, n_columns, True), random_rows(rng, 9, n_columns)
-        expected = brute_force(forest, schema_of(n_columns), X)
+        expected = brute_force(forest, features_of(n_columns), X)
         assert_allclose(explain(forest, X), expected, atol=1e-13)
 
 
-def test_statistics_play_for_their_columns_and_a_pair_is_halved():
+def test_derived_columns_play_for_their_origins_which_share_alike():
     rng = np.random.default_rng(0)
-    schema = schema_of(3, (0,), (0,), (0, 1), (0, 1), (1, 2))
+    features = features_of(3, (0,), (0,), (0, 1), (0, 1, 2), (1, 2))
     forest, X = random_forest(rng, [20, 20, 5], 8), random_rows(rng, 30, 8)
-    assert_allclose(explain(forest, X, schema), brute_force(forest, schema, X), atol=1e-12)
+    assert_allclose(explain(forest, X, features), brute_force(forest, features, X), atol=1e-12)
 
     gains, counts = np.zeros(3), np.zeros(3, int)
-    for node in np.flatnonzero(forest.nodes.left != LEAF):
-        origin = list(schema.origins[forest.nodes.column[node]])
+    for node in np.flatnonzero(forest.nodes.is_split):
+        origin = list(features.origins_of(forest.nodes.column[node]))
         gains[origin] += forest.nodes.gain[node] / len(origin)
         counts[origin] += 1
-    assert_allclose(gain_shares(forest, schema), gains / gains.sum())
-    assert_array_equal(split_counts(forest, schema), counts)
+    assert_allclose(gain_shares(forest, features), gains / gains.sum())
+    assert_array_equal(split_counts(forest, features), counts)
 
 
 def test_branches_of_no_weight():
     rng = np.random.default_rng(1)
-    forest, X = random_tree(rng, 8, 3, is_chain=True), random_rows(rng, 40, 3)
-    forest.nodes.weight[7], forest.nodes.weight[8:] = forest.nodes.weight[6], 0
-    assert_allclose(explain(forest, X), brute_force(forest, schema_of(3), X), atol=1e-12)
+
+    def starve(nodes):
+        nodes.weight[7], nodes.weight[8:] = nodes.weight[6], 0
+
+    forest, X = random_tree(rng, 8, 3, is_chain=True, edit=starve), random_rows(rng, 40, 3)
+    assert_allclose(explain(forest, X), brute_force(forest, features_of(3), X), atol=1e-12)
 
 
 @pytest.mark.parametrize(("depth", "n_columns"), [(40, 40), (40, 7), (41, 41), (300, 300)])
@@ -164,9 +175,12 @@ def test_threads_blocks_and_batches_change_no_bit(monkeypatch):
 def test_a_rule_taken_in_parts_gives_the_same_values():
     rng = np.random.default_rng(0)
     n_columns = 2 * quadrature.MOST_POINTS + 9
-    forest = random_tree(rng, n_columns, n_columns, is_chain=True)
-    forest.nodes.value[:-1], forest.nodes.weight[1::2] = 0, 1
-    forest.nodes.weight[::2] = np.arange(n_columns + 1, 0, -1)
+
+    def keep_last_leaf(nodes):
+        nodes.value[:-1], nodes.weight[1::2] = 0, 1
+        nodes.weight[::2] = np.arange(n_columns + 1, 0, -1)
+
+    forest = random_tree(rng, n_columns, n_columns, is_chain=True, edit=keep_last_leaf)
     X = np.full((1, n_columns), N_LEVELS - 1.0)
     # With one leaf that counts, a player earns its slope times the product of the others' terms.
     shares = forest.nodes.weight[2::2] / forest.nodes.weight[:-1:2]

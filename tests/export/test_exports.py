@@ -4,6 +4,7 @@ import copy
 import datetime
 import json
 import sys
+from dataclasses import replace
 from urllib.parse import unquote
 
 import lightgbm
@@ -18,9 +19,11 @@ from sklearn.pipeline import make_pipeline
 
 from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.export import encode, lightgbm_text, to_lightgbm, to_onnx
-from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.forest import LEVELS, NO_CHILD, THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW
 from hgbt.predict.engines import predict_rows
+from hgbt.predict.models import predict
+from tests.seams import features_of, forest_of, with_model
 from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*will refuse a frame")
@@ -60,9 +63,9 @@ def assert_close(actual, expected):
 
 def hard_rows(model):
     """Return rows with unseen levels, infinities, and values on and next to each threshold."""
-    rng, frame, nodes = np.random.default_rng(0), make_frame(2000, seed=1), model._forest.nodes
+    rng, frame, nodes = np.random.default_rng(0), make_frame(2000, seed=1), forest_of(model).nodes
     for column in 0, 1:
-        cuts = nodes.threshold[(nodes.left != LEAF) & (nodes.column == column)]
+        cuts = nodes.threshold[nodes.is_split & (nodes.column == column)]
         values = [cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [0, np.nan]]
         frame.iloc[::2, column] = rng.choice(np.concatenate([*values, [np.inf, -np.inf]]), 1000)
     frame.iloc[::7, 2] = "unseen"
@@ -83,7 +86,7 @@ def test_lightgbm_s_raw_scores_are_the_same_bits(kind):
     model = fitted(kind)
     rows = hard_rows(model)
     found = booster(model, raw_score=True).predict(encode(model, rows), num_threads=1)
-    assert_array_equal(found, model._predict(rows, None, None, is_raw=True))
+    assert_array_equal(found, predict(model.model_, model.model_.open(rows), is_raw=True))
 
 
 @pytest.mark.parametrize("kind", EXPORTED)
@@ -119,17 +122,19 @@ def random_forest(rng, n_trees, n_levels):
         for left in range(1, 2 * n_splits, 2):
             nodes.left[leaves.pop(rng.integers(len(leaves)))] = left
             leaves += [left, left + 1]
-        for node in np.flatnonzero(nodes.left != LEAF):
+        for node in np.flatnonzero(nodes.left != NO_CHILD):
+            nodes.kind[node] = THRESHOLD
             nodes.column[node], nodes.missing_left[node] = rng.integers(0, 2, 2)
             nodes.threshold[node] = rng.choice([-np.inf, -1.5, 0, 0.1, 1e300, np.inf])
             if nodes.column[node]:
                 size = min(n_levels, rng.choice([0, 1, 2, 5, n_levels]))
                 nodes.threshold[node], nodes.n_levels[node] = np.nan, size
+                nodes.kind[node] = LEVELS
                 levels += sorted(rng.choice(n_levels, size, replace=False))
         trees.append(nodes)
     starts = np.cumsum([0, *(len(nodes.left) for nodes in trees)])
     nodes = Nodes(*map(np.concatenate, zip(*trees, strict=True)))
-    return Forest(np.array([0.25]), starts, nodes, np.array(levels, np.int32))
+    return Forest.layered(np.array([0.25]), starts, nodes, np.array(levels, np.int32))
 
 
 @BOTH
@@ -138,8 +143,8 @@ def test_random_forests_agree_on_every_level(n_levels, exported):
     values = [-np.inf, -1.5, -1, 0, 0.1, 0.2, 1e300, 1e301, np.inf, np.nan]
     rows = np.array([(value, code) for value in values for code in [*range(n_levels), np.nan]])
     model = HistGBRegressor(max_iter=1, categorical_features=[1]).fit(rows, np.zeros(len(rows)))
-    model._forest = random_forest(np.random.default_rng(n_levels), 60, n_levels)
-    assert_close(exported(model, rows), predict_rows(model._forest, rows, None, 60, RAW))
+    model = with_model(model, forest=random_forest(np.random.default_rng(n_levels), 60, n_levels))
+    assert_close(exported(model, rows), predict_rows(forest_of(model), rows, None, 60, RAW))
 
 
 @BOTH
@@ -255,14 +260,16 @@ def test_statistics_are_refused_only_if_they_are_split_on(exported):
     x = np.column_stack([X[:, 0], np.arange(len(X)) % 100])
     model = HistGBRegressor(max_iter=2, max_depth=1, categorical_features=[1])
     model.set_params(target_statistics=True).fit(x, 100 * np.sign(x[:, 0]) + x[:, 1])
-    assert model._schema.statistics
+    assert features_of(model).derived
     assert_close(exported(model, encode(model, x)), model.predict(x))
 
 
 def test_lightgbm_refuses_endless_lists_of_levels(monkeypatch):
     monkeypatch.setattr(lightgbm_text, "MAX_LISTED_LEVELS", 10)
     model = copy.deepcopy(fitted("regressor"))
-    model._forest.nodes.missing_left[:] = 1
+    forest = forest_of(model)
+    nodes = forest.nodes._replace(missing_left=np.ones_like(forest.nodes.missing_left))
+    model = with_model(model, forest=replace(forest, nodes=nodes))
     with pytest.raises(ValueError, match="would list more than 10"):
         to_lightgbm(model)
 

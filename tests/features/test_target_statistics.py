@@ -10,17 +10,14 @@ from sklearn.model_selection import GroupShuffleSplit, KFold, TimeSeriesSplit
 
 import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.boosting.booster import Dataset
-from hgbt.boosting.target_statistics import PRIOR_ROWS, Candidate, TargetStatistics
-from hgbt.estimators.recipe import make_recipe
 from hgbt.features.cross_fitting import CrossFitting, Strata
+from hgbt.features.target_statistics import PRIOR_ROWS, Candidate, TargetStatistics
 from hgbt.jit.team import lone_team
 from hgbt.losses.regression import SquaredError
-from hgbt.table.inference import ColumnSettings, Inference
 from hgbt.table.labels import Labels
 from hgbt.table.levels import Levels
-from hgbt.table.sources import open_source
 from hgbt.table.table import Table
+from tests.seams import features_of, forest_of
 
 pytestmark = pytest.mark.kernels
 SMALL = {"target_statistics": True, "max_iter": 40, "max_leaf_nodes": 8, "random_state": 0}
@@ -45,21 +42,34 @@ TARGET = y[:800] + CODES / 10
 
 
 def origins(model):
-    return {each.columns for each in model._schema.statistics}
+    return {each.origins for each in features_of(model).derived_columns}
+
+
+class PerfectPilot:
+    def fit_scores(self, table, labels):
+        return labels.y.copy()
+
+    def find_joint(self, table, labels, columns):
+        return set()
 
 
 def learn(labels, is_in_time_order=False):
-    data = Dataset(Table.of_array(CODES[:, None]), labels)
-    source, model = open_source(CODES[:, None]), HistGBRegressor(learning_rate=1.0)
-    schema = Inference(source, ColumnSettings([0])).learn()
-    recipe = make_recipe(model, SquaredError(1), source, schema, np.zeros(1), 0)
     candidates = {0: Candidate(Levels(list(range(N_LEVELS))), CODES, np.nan)}
     fitting = CrossFitting(len(CODES), labels.queries, is_in_time_order, 0)
-    return TargetStatistics(data, candidates, max, recipe, fitting, lone_team())
+    return TargetStatistics(
+        Table.of_array(CODES[:, None]),
+        labels,
+        candidates,
+        max,
+        SquaredError(1),
+        PerfectPilot(),
+        fitting,
+        lone_team(),
+    )
 
 
 def means_of(statistics, kept=None):
-    return statistics.table(kept).to_numpy(np.array([1]), lone_team())[0]
+    return statistics.make_columns(kept)[1]
 
 
 def swapped(labels, first, second):
@@ -71,14 +81,14 @@ def swapped(labels, first, second):
 
 def test_new_rows_get_the_shrunk_weighted_mean_and_the_count():
     target, weights = TARGET, np.random.default_rng(1).uniform(1, 3, 800)
-    mean, count = learn(Labels(target[None], weights)).learned
+    [(_, keys, (mean, count))] = learn(Labels(target[None], weights)).learned.look_ups
     residuals = (target - np.average(target, weights=weights)) * weights
     expected = [
         residuals[key == CODES].sum() / (weights[key == CODES].sum() / weights.mean() + PRIOR_ROWS)
-        for key in mean.keys
+        for key in keys
     ]
     np.testing.assert_allclose(mean.values * np.abs(residuals).mean(), expected, atol=1e-5)
-    np.testing.assert_array_equal(count.values, np.bincount(CODES)[count.keys])
+    np.testing.assert_array_equal(count.values, np.bincount(CODES)[keys])
 
 
 @pytest.mark.parametrize("has_queries", [False, True])
@@ -242,7 +252,9 @@ def test_means_are_of_what_the_offset_leaves():
 def test_each_class_gets_its_means():
     classes, test_classes = np.digitize(y, [-1, 1]), np.digitize(Y_TEST, [-1, 1])
     model = HistGBClassifier(**SMALL).fit(X, classes)
-    assert [each.name for each in model._schema.statistics] == 2 * (3 * ["mean"] + ["count"])
+    assert [each.name for each in features_of(model).derived_columns] == 2 * (
+        3 * ["mean"] + ["count"]
+    )
     assert model.score(X_TEST, test_classes) > 0.7
 
 
@@ -253,7 +265,11 @@ def test_each_class_gets_its_means():
 def test_paths_obey_interaction_constraints_on_the_users_columns(constraint, has_pair):
     model = HistGBRegressor(**SMALL, interaction_cst=constraint).fit(X, y)
     assert ((1, 2) in origins(model)) == has_pair
-    forest, made_of, paths = model._forest, model._schema.origins, {}
+    forest, made_of, paths = (
+        forest_of(model),
+        list(map(features_of(model).origins_of, range(features_of(model).n_columns))),
+        {},
+    )
     for start, end in zip(forest.starts, forest.starts[1:], strict=False):
         for node in start + np.flatnonzero(forest.nodes.left[start:end] > 0):
             used = paths.get(node, set()) | {

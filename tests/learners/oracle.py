@@ -8,7 +8,7 @@ from math import inf, nan
 
 import numpy as np
 
-from hgbt.model.forest import LEAF
+from hgbt.model.forest import LEAF, NO_CHILD
 from tests.support import visit
 
 TIE = 1 + 1e-9
@@ -112,7 +112,7 @@ class Oracle:
         return {
             tuple(node.rows.tolist()): (*node.split[:2], float(node.gain))
             if node.children
-            else (LEAF, nan, float(node.value) * model.learning_rate)
+            else (NO_CHILD, nan, float(node.value) * model.learning_rate)
             for node in nodes
         }
 
@@ -121,8 +121,8 @@ def describe(forest, tree, X):
     """Map each node's rows to its column, its threshold, and its gain or (in a leaf) its value."""
     nodes = forest.nodes
     return {
-        tuple(rows.tolist()): (LEAF, nan, nodes.value[node])
-        if nodes.left[node] == LEAF
+        tuple(rows.tolist()): (NO_CHILD, nan, nodes.value[node])
+        if nodes.kind[node] == LEAF
         else (nodes.column[node], nodes.threshold[node], nodes.gain[node])
         for node, rows, _ in visit(forest, tree, X)
     }

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from hgbt import HistGBClassifier, HistGBRegressor
 from tests.learners.oracle import Oracle, assert_same_tree, describe
+from tests.seams import forest_of
 from tests.support import coded, walked_scores
 
 pytestmark = pytest.mark.kernels
@@ -77,7 +78,7 @@ def derivatives(loss, y, raw):
 
 
 def assert_oracle_agrees(model, X, y, weights, offset):
-    forest, X = model._forest, coded(model, X)
+    forest, X = forest_of(model), coded(model, X)
     for number in range(model.n_iter_):
         raw = walked_scores(forest.first_rounds(number), X) + offset.T
         for output, pair in enumerate(zip(*derivatives(model.loss, y, raw), strict=True)):
@@ -125,16 +126,16 @@ def test_one_row_a_billion_times_the_rest_does_not_blur_them(outlier, rng):
     options = {"max_iter": 1, "min_samples_leaf": 1, "min_hessian_leaf": 0, "max_leaf_nodes": 7}
     model = HistGBRegressor(**PLAIN | options).fit(X, y, weights)
     exact = np.vectorize(Fraction)
-    gradients = (Fraction(model._forest.baseline[0]) - exact(y)) * exact(weights)
+    gradients = (Fraction(forest_of(model).baseline[0]) - exact(y)) * exact(weights)
     expected = Oracle(model, X, gradients, exact(weights)).grow()
     assert len(expected) == 13
-    assert_same_tree(describe(model._forest, 0, X), expected, rtol=1e-4)
+    assert_same_tree(describe(forest_of(model), 0, X), expected, rtol=1e-4)
 
 
 def test_ties_go_to_the_lowest_column_and_then_the_lowest_threshold():
     x = np.repeat([0.0, 1, 2], 30)
     model = HistGBRegressor(max_iter=1, max_leaf_nodes=2)
-    nodes = model.fit(np.column_stack([0 * x, *[x, -x] * 20]), x == 1)._forest.nodes
+    nodes = forest_of(model.fit(np.column_stack([0 * x, *[x, -x] * 20]), x == 1)).nodes
     assert (nodes.column[0], nodes.threshold[0]) == (1, 0.5)
 
 

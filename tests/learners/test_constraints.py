@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse
 
 from hgbt import HistGBClassifier, HistGBRegressor
+from tests.seams import forest_of
 from tests.support import coded, leaves, scores, target
 
 pytestmark = pytest.mark.kernels
@@ -59,7 +60,7 @@ def test_predictions_never_run_against_a_monotone_constraint(loss, extras, rng):
 def test_columns_on_a_path_may_interact(Model, constraint, allows, extras, rng):
     X, y = wavy_table(Model, rng)
     model = Model(interaction_cst=constraint, categorical_features=[2], max_iter=25, **extras)
-    forest, X = model.set_params(random_state=0).fit(X, y)._forest, coded(model, X)
+    forest, X = forest_of(model.set_params(random_state=0).fit(X, y)), coded(model, X)
     paths = {frozenset(path) for tree in range(25) for *_, path in leaves(forest, tree, X)}
     assert all(map(allows, paths))
     assert {0, 1, 2} <= set().union(*paths)
@@ -80,4 +81,4 @@ def test_constraints_take_names_and_skip_no_column(Model, rng):
 def test_no_leaf_passes_the_bound_on_steps(loss, rng):
     Model, options = LOSSES[loss]
     model = Model(**options, max_iter=3, max_delta_step=0.1).fit(*wavy_table(Model, rng))
-    assert np.abs(model._forest.nodes.value).max() == pytest.approx(0.1 * model.learning_rate)
+    assert np.abs(forest_of(model).nodes.value).max() == pytest.approx(0.1 * model.learning_rate)

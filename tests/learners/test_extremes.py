@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 from hgbt import HistGBClassifier, HistGBRegressor
+from tests.seams import forest_of
 from tests.support import assert_same_forest, leaves, sample, scores
 
 
@@ -64,7 +65,7 @@ def test_lopsided_weights_keep_splits_and_the_leaf_minimum(Model, spread, rng):
     weights = rng.lognormal(0, 3, 2000) if spread == "lognormal" else np.ones(2000)
     weights[0] = {"one of 1e6": 1e6, "one of 1e9": 1e9}.get(spread, 1)
     model = Model(max_iter=30).fit(X, y, weights)
-    sizes = [[len(rows) for _, rows, _ in leaves(model._forest, tree, X)] for tree in range(30)]
+    sizes = [[len(rows) for _, rows, _ in leaves(forest_of(model), tree, X)] for tree in range(30)]
     assert min(map(min, sizes)) == 20 and min(map(len, sizes)) > 1
     assert np.corrcoef(scores(model, X), y)[0, 1] > 0.3
 
@@ -95,5 +96,5 @@ def test_separable_rows_stay_right_as_probabilities_saturate(
     model.set_params(min_hessian_leaf=min_hessian_leaf).fit(X, y)
     for n_iter in (50, max_iter // 2, max_iter):
         np.testing.assert_array_equal(model.predict(X, n_iter=n_iter), y)
-    assert np.abs(model._forest.nodes.value).max() <= 1 + 1e-12
+    assert np.abs(forest_of(model).nodes.value).max() <= 1 + 1e-12
     assert model.predict_proba(X)[np.arange(2000), y].min() > 1 - 1e-4

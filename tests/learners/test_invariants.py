@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 from hgbt import HistGBClassifier, HistGBRegressor, load
 from hgbt.learners.cpu import fixed_point, learner
+from tests.seams import forest_of
 from tests.support import assert_same_forest, coded, leaves, sample, scores, visit, walked_scores
 
 pytestmark = pytest.mark.kernels
@@ -137,7 +138,7 @@ def test_every_way_to_predict_agrees(case, tmp_path):
 
 def test_trees_keep_to_their_limits(case):
     model = case.refit(early_stopping=False) if case.model.early_stopping else case.model
-    forest, X = model._forest, coded(model, case.X)
+    forest, X = forest_of(model), coded(model, case.X)
     weights = np.ones(len(X)) if case.weights is None else case.weights
     for tree in range(forest.n_trees):
         found = list(leaves(forest, tree, X))
@@ -163,7 +164,7 @@ def test_scores_in_training_equal_predictions(sampling, n_jobs, rng):
     model = HistGBRegressor(squared_error, max_iter=5, **options).fit(X, y)
     np.testing.assert_array_equal(seen[-1], model.predict(X, n_iter=4))
     np.testing.assert_array_equal(
-        model.predict(X), walked_scores(model._forest, coded(model, X))[0]
+        model.predict(X), walked_scores(forest_of(model), coded(model, X))[0]
     )
 
 
@@ -195,7 +196,7 @@ def test_counts_summed_apart_give_the_same_trees(loss, bundles, n_jobs, rng, mon
     packed = clone(model).fit(X, y)
     monkeypatch.setattr(fixed_point, "MIN_ROW_BITS", 64)
     apart = model.fit(X, y)
-    np.testing.assert_array_equal(apart._forest.nodes.weight, packed._forest.nodes.weight)
+    np.testing.assert_array_equal(forest_of(apart).nodes.weight, forest_of(packed).nodes.weight)
     np.testing.assert_allclose(apart.predict(X), packed.predict(X), rtol=1e-7)
 
 
@@ -227,5 +228,5 @@ def test_the_order_of_rows_does_not_change_a_bit(Model, rng):
 def test_every_column_is_searched_whatever_the_width(n_columns, n_values, rng):
     X = rng.integers(n_values, size=(1200, n_columns))
     model = HistGBRegressor(max_iter=1, max_leaf_nodes=2).fit(X, X.squeeze())
-    forest = model._forest
+    forest = forest_of(model)
     np.testing.assert_array_equal(forest.nodes.column[forest.starts[:-1]], np.arange(n_columns))

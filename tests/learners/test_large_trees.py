@@ -9,6 +9,7 @@ from hgbt.jit.compiler import kernel
 from hgbt.jit.views import Array
 from hgbt.learners.cpu import learner
 from hgbt.learners.cpu.queues import HistogramPool, LeafQueue
+from tests.seams import forest_of
 from tests.support import assert_same_forest, sample
 
 pytestmark = pytest.mark.kernels
@@ -49,5 +50,5 @@ def test_small_nodes_find_their_rows_among_many_sparse_entries(sampling, rng):
     np.testing.assert_array_equal(model.predict(X), bundled)
     leaves = model.apply(X).ravel()
     assert len(np.unique(leaves)) > 500
-    weights = model._forest.nodes.weight
+    weights = forest_of(model).nodes.weight
     np.testing.assert_array_equal(np.bincount(leaves)[leaves], weights[leaves])

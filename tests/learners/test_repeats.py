@@ -8,6 +8,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import mean_squared_error
 
 from hgbt import HistGBClassifier, HistGBRegressor
+from tests.seams import forest_of
 from tests.support import sample, scores
 
 pytestmark = pytest.mark.kernels
@@ -52,4 +53,4 @@ def test_scores_in_training_follow_missing_values_as_prediction_does(sampling, r
     ]
     recorded = model.train_score_[model.n_iter_], model.validation_score_[model.n_iter_]
     assert_allclose(recorded, -np.array(losses) / 2)
-    assert_array_equal(model._forest.nodes.weight[model._forest.starts[:-1]], weights.sum())
+    assert_array_equal(forest_of(model).nodes.weight[forest_of(model).starts[:-1]], weights.sum())

@@ -3,6 +3,7 @@ import pytest
 from scipy.special import expit
 
 from hgbt import HistGBRegressor
+from tests.seams import forest_of
 from tests.support import assert_same_forest, leaves, sample, scores, visit
 
 pytestmark = pytest.mark.kernels
@@ -21,7 +22,7 @@ def sampled_sums(gradients, hessians, **options):
     for penalty in (0, l2):
         model = HistGBRegressor(lambda y, raw: (gradients, hessians), max_iter=N_ROUNDS, **options)
         model.set_params(learning_rate=1, l2_regularization=penalty, random_state=0)
-        values.append(model.fit(X, X[:, 0])._forest.nodes.value)
+        values.append(forest_of(model.fit(X, X[:, 0])).nodes.value)
     hessian_sums = l2 * values[1] / (values[0] - values[1])
     return -values[0] * hessian_sums, hessian_sums
 
@@ -32,7 +33,7 @@ def drawn_rows(gradients, **options):
     hessians = 1 + np.arange(len(gradients)) * 1e-4
     model = HistGBRegressor(lambda y, raw: (gradients, hessians), max_iter=40, **options)
     X = np.arange(len(gradients), dtype=float)[:, None]
-    forest = model.set_params(learning_rate=1, random_state=0).fit(X, X[:, 0])._forest
+    forest = forest_of(model.set_params(learning_rate=1, random_state=0).fit(X, X[:, 0]))
     is_drawn = np.zeros((40, len(X)), bool)
     for tree in range(40):
         for node, rows, _ in leaves(forest, tree, X):
@@ -98,7 +99,7 @@ def test_an_empty_sample_or_a_perfect_fit_adds_nothing(sampling, loss):
 def test_features_are_drawn_for_each_node_or_for_each_tree(parameter, rng):
     X = rng.normal(size=(500, 8))
     model = HistGBRegressor(max_iter=40, learning_rate=0.01, random_state=0, **{parameter: 0.25})
-    forest = model.fit(X, X.sum(axis=1) + 5 * X[:, 0])._forest
+    forest = forest_of(model.fit(X, X.sum(axis=1) + 5 * X[:, 0]))
     used = [{c for *_, path in visit(forest, tree, X) for c in path} for tree in range(40)]
     assert set().union(*used) == set(range(8))
     assert 3 < np.count_nonzero(forest.nodes.column[forest.starts[:-1]] == 0) < 20

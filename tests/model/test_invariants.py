@@ -1,14 +1,19 @@
 """Files with a right checksum and a wrong model: each is refused, or safe to predict with."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import hgbt
 from hgbt.model import container
-from hgbt.model.state import NODE_DTYPES
+from hgbt.model.forest import NODE_DTYPES
+from hgbt.predict.models import predict
+from tests.seams import forest_of
 from tests.stored.models import fitted, make_frame
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore")]
+STORED = Path(__file__).parents[1] / "stored/0.1.0"
 ROWS = make_frame(40, seed=1)
 
 
@@ -38,18 +43,23 @@ def places_in(tree, above=()):
             yield from places_in(tree[key], (*above, key))
 
 
+def term(node, column):
+    ones = np.ones(1)
+    return {"node": np.array([node]), "column": np.int32([column]), "centre": ones, "slope": ones}
+
+
 def is_refused_or_sound(*edit):
     """Return True for a refusal. A model that loads must be one that both engines agree on."""
     try:
-        model = load_with(*edit)
+        model = load_with(*edit).model_
     except ValueError as error:
         assert str(error).startswith("Cannot load")
         return True
     try:
-        many = model._predict(ROWS, None, None, is_raw=True)
+        many = predict(model, model.open(ROWS), is_raw=True)
     except ValueError:  # the rows no longer fit its columns
         return False
-    np.testing.assert_array_equal(model._predict(ROWS[:8], None, None, is_raw=True), many[:8])
+    np.testing.assert_array_equal(predict(model, model.open(ROWS[:8]), is_raw=True), many[:8])
     return False
 
 
@@ -75,9 +85,23 @@ def is_refused_or_sound(*edit):
         (("forest", "levels"), np.zeros_like, "sorted"),
         (("forest", "starts", 1), 0, "must rise"),
         (("forest", "starts", -1), 2**62, "must rise"),
-        (("forest", "baseline"), np.zeros(0), "whole rounds"),
-        (("forest", "baseline"), np.zeros(4), "whole rounds"),
-        (("forest", "baseline"), np.zeros(6), "do not fit the estimator"),
+        (("forest", "baseline"), np.zeros(0), "an output"),
+        (("forest", "baseline"), np.zeros(4), "do not fit the task"),
+        (("forest", "round_starts", 1), 0, "whole rounds"),
+        (("forest", "round_starts"), lambda starts: starts[:-1], "whole rounds"),
+        (("forest", "outputs", 0), 3, "output that exists"),
+        (("forest", "outputs", 0), -1, "one vector"),
+        (("forest", "vectors"), np.zeros(4), "a value for each output"),
+        (("forest", "kind", 0), 0, "kind"),
+        (("forest", "kind", -1), 3, "kind"),
+        (("forest", "terms", "slope"), np.ones(1), "differ in length"),
+        (("forest", "terms"), term(node=0, column=0), "their leaves"),
+        (("forest", "terms"), term(node=10**6, column=0), "their leaves"),
+        (
+            ("forest", "terms"),
+            lambda _: term(forest_of(fitted("multiclass")).starts[1] - 1, 5),
+            "term's column",
+        ),
         (("columns", "count"), 2**40, "columns"),
         (("columns", "count"), 4, "one name"),
         (("columns", "ignored"), [5], "does not exist"),
@@ -85,10 +109,10 @@ def is_refused_or_sound(*edit):
         (("columns", "categorical", 0, "levels"), lambda levels: levels * 2, "repeat"),
         (("columns", "times", 0, "column"), 2, "both"),
         (("link", "name"), "logit", "does not fit"),
-        (("link", "name"), "log", "do not fit the estimator"),
+        (("link", "name"), "log", "do not fit the task"),
         (("link", "quantiles"), [0.5], "quantiles"),
-        (("attributes", "classes_"), np.arange(4), "do not fit the estimator"),
-        (("attributes", "predict"), 1, "not a fitted one"),
+        (("classes",), np.arange(4), "do not fit the task"),
+        (("task",), "regression", "do not fit the task"),
         (("side_columns", "offset"), 9, "side column"),
     ],
 )
@@ -102,20 +126,36 @@ def test_a_broken_rule_is_named(place, value, message, path):
     [("columns", [0]), ("keys", np.flip), ("keys", lambda keys: keys[1:]), ("measures", [])],
 )
 def test_a_broken_statistic_is_refused(field, value, path):
-    place = "model", "columns", "statistics", 0, field
+    place = "model", "derived", 0, "look_ups", 0, field
     with pytest.raises(ValueError, match=r"damaged.*(statistic|column does not exist)"):
         load_with(saved("accurate", path), place, value, path)
 
 
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (("attributes", "predict"), 1, "not a fitted one"),
+        (("estimator",), "regressor", "newer hgbt|not fit the estimator"),
+        (("report", "seed"), -1, "seed"),
+        (("model", "derived", 0, "kind"), "future", "'future', from a newer hgbt"),
+    ],
+)
+def test_other_faults_are_named(place, value, message, path):
+    with pytest.raises(ValueError, match=message):
+        load_with(saved("accurate", path), place, value, path)
+
+
 def test_a_file_cannot_change_the_width_of_the_rows(path):
-    model = load_with(saved("binary", path), ("model", "attributes", "n_features_in_"), 2, path)
+    model = load_with(saved("binary", path), ("attributes", "n_features_in_"), 2, path)
     with pytest.raises(ValueError, match="expecting 5 features"):
         model.predict(np.zeros((3, 2)))
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", ["quantiles", "accurate"])
-def test_any_field_of_any_type(kind, path):
-    content, rng = saved(kind, path), np.random.default_rng(0)
+def test_any_field_of_any_type(kind, version, path):
+    content = saved(kind, path) if version == 2 else (STORED / f"{kind}.hgbt").read_bytes()
+    rng = np.random.default_rng(0)
     values = [None, -1, 2**70, 0.5, "x", [], [[]], {}, {1: 2}, np.zeros(2), np.zeros((0, 2), "i4")]
     refusals = [
         is_refused_or_sound(content, place, values[choice], path)
@@ -129,7 +169,9 @@ def test_any_field_of_any_type(kind, path):
 def test_any_number_in_the_forest(path):
     content, rng = saved("multiclass", path), np.random.default_rng(0)
     forest, refusals = container.unpack(content)["model"]["forest"], []
-    for name in rng.choice([*list(NODE_DTYPES)[:5], "starts", "levels"], 300).tolist():
+    for name in rng.choice(
+        [*list(NODE_DTYPES)[:6], "starts", "levels", "outputs", "round_starts"], 300
+    ).tolist():
         array = forest[name]
         ends = [np.nan, np.inf, -np.inf] if name == "threshold" else [np.iinfo(array.dtype).max, 0]
         value = rng.choice([*ends, *rng.choice(array, 3)])

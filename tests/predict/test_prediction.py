@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from hgbt.model.forest import LEAF, Forest, Nodes
+from hgbt.model.forest import THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW, Link
 from hgbt.predict import engines
 from hgbt.predict.engines import find_leaves, predict, predict_rows, predict_stages
 from hgbt.table.sources import open_source
+from tests.forests import irregular_forest, random_forest, random_rows
 from tests.support import leaves, walked_scores
 
 pytestmark = pytest.mark.kernels
 
-N_LEVELS = {3: 5, 4: 700}  # of the categorical columns
 SHAPES = {
     "no splits": (1, 3, 1),
     "stumps": (2, 40, 1),
@@ -23,36 +23,6 @@ SHAPES = {
     "one more": (257, 2, 1),
     "hundreds of thresholds a column": (900, 2, 2),
 }
-
-
-def random_forest(rng, n_leaves, n_rounds, n_outputs):
-    sizes = np.full(n_rounds * n_outputs, 2 * n_leaves - 1)
-    sizes[1] = 1
-    starts, sets = np.append(0, np.cumsum(sizes)), {}
-    nodes = Nodes.leaves(rng.normal(size=starts[-1]))
-    for root, size in zip(starts, sizes, strict=False):
-        waiting = [0]
-        for left in range(1, size, 2):
-            node = root + waiting.pop(rng.integers(min(len(waiting), 40)))
-            waiting += [left, left + 1]
-            nodes.left[node], nodes.missing_left[node] = left, rng.integers(2)
-            nodes.column[node] = column = rng.choice([0, 0, 0, 2, 3, 4])
-            if column in N_LEVELS:
-                sets[node] = np.flatnonzero(rng.random(N_LEVELS[column] - 1) < 0.4)
-                nodes.threshold[node], nodes.n_levels[node] = np.nan, len(sets[node])
-            else:
-                nodes.threshold[node] = np.inf if rng.random() < 0.03 else round(rng.normal(), 3)
-    levels = np.concatenate([[], *(sets[node] for node in sorted(sets))]).astype(np.int32)
-    return Forest(rng.normal(size=n_outputs), starts, nodes, levels)
-
-
-def random_rows(rng, n_rows):
-    X = rng.normal(size=(n_rows, 5)).round(3)  # so that many lie on a threshold
-    for value in (0, np.inf, -np.inf):
-        X[rng.random(X.shape) < 0.05] = value
-    for column, n_levels in N_LEVELS.items():
-        X[:, column] = rng.integers(n_levels, size=n_rows)
-    return np.where(rng.random(X.shape) < 0.1, np.nan, X)
 
 
 def as_table(X):
@@ -89,8 +59,11 @@ def test_each_threshold_of_a_column_divides_the_rows(n_thresholds, rng):
     thresholds = np.tile(np.arange(n_thresholds) - 2.0, 2)
     nodes = Nodes.leaves(rng.normal(size=3 * len(thresholds)))
     nodes.left[::3], nodes.column[::3], nodes.threshold[::3] = 1, 1, thresholds
+    nodes.kind[::3] = THRESHOLD
     nodes.missing_left[: 3 * n_thresholds] = 1
-    forest = Forest(np.zeros(1), 3 * np.arange(len(thresholds) + 1), nodes, np.empty(0, np.int32))
+    forest = Forest.layered(
+        np.zeros(1), 3 * np.arange(len(thresholds) + 1), nodes, np.empty(0, np.int32)
+    )
     values = np.append(np.arange(-3, n_thresholds, 0.5), [np.nan, np.inf, -np.inf])
     X = np.column_stack([values[::-1], values, values[::-1]])
     for rows in (X, X.astype(np.float32), sparse.csr_array(X), sparse.csr_array(X, dtype="f4")):
@@ -133,7 +106,7 @@ def test_links_follow_their_formulas(name, n_outputs, formula, rng):
 
 def test_each_rows_leaf_is_found(forest, rng):
     X = random_rows(rng, 300)
-    expected = np.full((300, forest.n_trees), LEAF)
+    expected = np.full((300, forest.n_trees), -1)
     for tree in range(forest.n_trees):
         for node, rows, _ in leaves(forest, tree, X):
             expected[rows, tree] = node - forest.starts[tree]
@@ -144,3 +117,20 @@ def test_threads_do_not_change_a_prediction(rng):
     forest, table = random_forest(rng, 31, 30, 1), as_table(random_rows(rng, 60_000))
     one, seven = (predict(forest, table, None, 30, RAW, n_jobs) for n_jobs in (1, 7))
     np.testing.assert_array_equal(one, seven)
+
+
+@pytest.mark.parametrize("is_linear", [False, True])
+@pytest.mark.parametrize("n_outputs", [1, 2, 4])
+def test_any_rounds_and_leaves_equal_a_naive_walk(n_outputs, is_linear, engine):
+    rng = np.random.default_rng(n_outputs)
+    forest, X = irregular_forest(rng, n_outputs, is_linear), random_rows(rng, 600)
+    offset, link = rng.normal(size=(n_outputs, 600)), Link("log")
+    stages = list(predict_stages(forest, as_table(X), offset, link, 2))
+    assert len(stages) == forest.n_rounds < forest.n_trees
+    for n_rounds, stage in enumerate(stages, 1):
+        expected = np.exp(walked_scores(forest.first_rounds(n_rounds), X) + offset)
+        np.testing.assert_allclose(stage, raw(expected), rtol=1e-12)
+        np.testing.assert_array_equal(predict_rows(forest, X, offset, n_rounds, link), stage)
+        np.testing.assert_array_equal(
+            predict(forest, as_table(X), offset, n_rounds, link, 1), stage
+        )

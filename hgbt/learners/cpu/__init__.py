@@ -1,4 +1,4 @@
-"""Grows trees on binned rows. `learner.TreeLearner` is all that the rest of the package sees.
+"""The learner for processors. `learner.CpuLearner` puts the parts together.
 
 `fixed_point` turns gradients into integers. Then `grower` repeats three steps: `histograms` sums
 them by bin, `search` picks a leaf's best split, and `partition` sends its rows left and right.

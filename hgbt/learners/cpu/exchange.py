@@ -7,13 +7,13 @@ from hgbt.numeric.cluster import Cluster
 
 
 class Exchange(Job):
-    """Task k adds up `arrays[k]`, over its first axis too. Running the job does the first alone.
+    """Task k adds up `arrays[k]`, over its first axis too.
 
     It runs in Python. An error cannot cross compiled code, so it waits for `check`.
     """
 
     def __init__(self, arrays: list[Array], cluster: Cluster) -> None:
-        self.n_tasks = int(cluster.size > 1)
+        self.n_tasks = len(arrays)
         errors: list[BaseException] = []
 
         def add_up(job: int, task: int, thread: int) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.views import Array, clear, copy
-from hgbt.learners.cpu.records import NONE, Trees, TreeSettings
-from hgbt.numeric.draws import derive, uniform
+from hgbt.learners.cpu.records import NONE, Trees
+from hgbt.learners.recipe import Recipe, TreeSettings
+from hgbt.numeric.draws import Purpose, derive, uniform
 
 ANY_NUMBER = 2**31
 
@@ -21,28 +22,21 @@ class FeatureChoice(Job):
     in_tree: Array
     sets: Array  # (n_sets, n_features): features on one path must share a set
     max_on_path: int
-    tree_share: float
-    node_share: float
+    settings: TreeSettings
     state: Array  # the round's number, and the output's
     seed: int
 
     def __init__(
-        self,
-        settings: TreeSettings,
-        columns: Array,
-        trees: Trees,
-        allowed: Array,
-        state: Array,
-        seed: int,
+        self, recipe: Recipe, columns: Array, trees: Trees, allowed: Array, state: Array
     ) -> None:
         self.n_tasks = 1
         self.trees = trees
         self.allowed = allowed
         self.state = state
-        self.seed = seed
+        self.seed = derive(recipe.seed, Purpose.FEATURES)
         self.in_tree = np.ones(len(columns), np.uint8)
-        self.tree_share, self.node_share = settings.max_features_per_tree, settings.max_features
-        rule = settings.interactions
+        self.settings = recipe.trees
+        rule = recipe.constraints.interactions
         self.max_on_path = rule if isinstance(rule, int) else ANY_NUMBER
         sets = rule if isinstance(rule, list) else []
         self.sets = np.zeros((len(sets), len(columns)), np.uint8)
@@ -50,9 +44,9 @@ class FeatureChoice(Job):
             row[:] = np.isin(columns, list(members))
 
     @staticmethod
-    def is_needed(settings: TreeSettings) -> bool:
-        shares = settings.max_features, settings.max_features_per_tree
-        return min(shares) < 1 or settings.interactions is not None
+    def is_needed(recipe: Recipe) -> bool:
+        shares = recipe.trees.max_features, recipe.trees.max_features_per_tree
+        return min(shares) < 1 or recipe.constraints.interactions is not None
 
     @kernel
     def run(self, task: int, thread: int) -> None:
@@ -61,12 +55,12 @@ class FeatureChoice(Job):
         if node == 0:
             for feature in range(len(allowed)):
                 self.in_tree[feature] = 1
-            _thin(self.in_tree, self.tree_share, derive(seed, -1))
+            _thin(self.in_tree, self.settings.max_features_per_tree, derive(seed, -1))
         if len(self.sets) or self.max_on_path < ANY_NUMBER:
             self.follow_path(output, node, allowed)
         else:
             copy(allowed, self.in_tree)
-        _thin(allowed, self.node_share, derive(seed, node))
+        _thin(allowed, self.settings.max_features, derive(seed, node))
 
     @kernel
     def follow_path(self, output: int, node: int, allowed: Array) -> None:

@@ -3,15 +3,19 @@
 import numpy as np
 
 from hgbt.binning.mapper import BinMapper
+from hgbt.jit.views import Array
 from hgbt.learners.cpu.records import NODE, NONE, Trees
-from hgbt.model.forest import Forest, Nodes
+from hgbt.model.forest import LEVELS, THRESHOLD, Forest, Nodes
 
 BATCH_NODES = 4096  # that are converted together; as they grow, nodes take thrice the room
 
 
 class ForestBuilder:
-    def __init__(self, trees: Trees, mapper: BinMapper, weight_unit: float) -> None:
+    def __init__(
+        self, trees: Trees, mapper: BinMapper, baseline: Array, weight_unit: float
+    ) -> None:
         self._trees, self._mapper, self._weight_unit = trees, mapper, weight_unit
+        self._baseline = baseline
         self._forests: list[Forest] = []
         # The newest trees, as bytes, which are far quicker to copy than records.
         self._sizes: list[int] = []
@@ -31,9 +35,8 @@ class ForestBuilder:
             self._forests.append(self._convert())
             self._sizes, self._kept = [], [bytearray() for _ in self._kept]
 
-    def forests(self) -> list[Forest]:
-        """Return the trees so far, a run of rounds at a time."""
-        return [*self._forests, self._convert()]
+    def forest(self) -> Forest:
+        return Forest.join([*self._forests, self._convert()])
 
     def _convert(self) -> Forest:
         trees, mapper = self._trees, self._mapper
@@ -45,6 +48,7 @@ class ForestBuilder:
         features, last_bins = splits["feature"], splits["last_bin"]
 
         nodes = Nodes.leaves(grown["value"])
+        nodes.kind[inner] = np.where(last_bins == NONE, LEVELS, THRESHOLD)
         nodes.left[inner], nodes.column[inner] = grown["left"][inner], mapper.columns[features]
         nodes.gain[inner], nodes.missing_left[inner] = splits["gain"], splits["missing_left"]
         thresholds = mapper.edges.values[mapper.edges.starts[features] + np.maximum(last_bins, 0)]
@@ -54,4 +58,4 @@ class ForestBuilder:
         is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
         nodes.weight[:] = weights * self._weight_unit
-        return Forest(np.zeros(len(trees.nodes)), starts, nodes, levels)
+        return Forest.layered(self._baseline, starts, nodes, levels)

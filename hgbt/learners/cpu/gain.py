@@ -10,7 +10,8 @@ from hgbt.jit.structs import Struct
 from hgbt.jit.vectors import Numbers, as_bits, maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN, FixedPoint
-from hgbt.learners.cpu.records import Node, Split, TreeSettings
+from hgbt.learners.cpu.records import Node, Split
+from hgbt.learners.recipe import TreeSettings
 
 # Gains that agree in 24 bits are tied. The offset keeps round numbers away from the boundaries.
 KEY_MASK, KEY_OFFSET = -(2**28), 0x5A3C96D
@@ -23,16 +24,11 @@ def key_of(gain: Numbers) -> Numbers:
 
 
 class Criterion(Struct):
-    """The regularisation, as the user gave it and in the current tree's fixed-point units."""
+    """The regularisation, in the current tree's fixed-point units."""
 
+    settings: TreeSettings
     gradients: FixedPoint
-    given_l1: float
-    given_l2: float
-    given_min_hessian: float
     l2_shares: Array
-    given_min_gain: float
-    given_max_step: float
-    given_smoothing: float
     min_count: int
     l1: float
     l2: float
@@ -43,29 +39,28 @@ class Criterion(Struct):
     value_unit: float
     gain_unit: float
 
-    def __init__(self, settings: TreeSettings, gradients: FixedPoint) -> None:
-        self.gradients, self.min_count = gradients, settings.min_samples_leaf
-        self.given_l1, self.given_l2 = settings.l1_regularization, settings.l2_regularization
-        self.given_min_hessian = settings.min_hessian_leaf
-        self.l2_shares = settings.l2_shares
-        self.given_min_gain = settings.min_split_gain
-        self.given_max_step = settings.max_delta_step
-        self.given_smoothing = settings.category_smoothing
+    def __init__(self, settings: TreeSettings, l2_shares: Array, gradients: FixedPoint) -> None:
+        self.settings, self.l2_shares, self.gradients = settings, l2_shares, gradients
+        self.min_count = settings.min_samples_leaf
         self.l1 = self.l2 = self.min_gain = self.max_step = self.smoothing = 0.0
         self.value_unit, self.gain_unit, self.min_hessian = 0.0, 0.0, 0
 
     @kernel
     def rescale(self, output: int) -> None:
+        settings = self.settings
         per_gradient = self.gradients.scale(output, GRADIENT)
         per_hessian = self.gradients.scale(output, HESSIAN)
         self.value_unit = per_hessian / per_gradient
         self.gain_unit = self.value_unit / per_gradient
-        self.l1, self.l2 = self.given_l1 * per_gradient, minimum(self.given_l2 * per_hessian, 1e90)
+        self.l1 = settings.l1_regularization * per_gradient
+        self.l2 = minimum(settings.l2_regularization * per_hessian, 1e90)
         self.l2 += self.l2_shares[output] * self.gradients.total(output, HESSIAN)
-        self.min_hessian = maximum(1, int(minimum(self.given_min_hessian * per_hessian, 2.0**60)))
-        self.min_gain = self.given_min_gain * per_gradient / self.value_unit
-        self.max_step = self.given_max_step / self.value_unit
-        self.smoothing = self.given_smoothing * per_hessian
+        self.min_hessian = maximum(
+            1, int(minimum(settings.min_hessian_leaf * per_hessian, 2.0**60))
+        )
+        self.min_gain = settings.min_split_gain * per_gradient / self.value_unit
+        self.max_step = settings.max_delta_step / self.value_unit
+        self.smoothing = settings.category_smoothing * per_hessian
 
     @inline
     def best_value(self, gradient: Numbers, hessian: Numbers, node: Node) -> Numbers:

@@ -1,8 +1,10 @@
 """Grows one tree, from the root's sums to the updated scores, without returning to Python."""
 
+from dataclasses import dataclass
+
 from hgbt.jit.compiler import kernel
-from hgbt.jit.structs import Job, address_of, call
-from hgbt.jit.team import Team
+from hgbt.jit.structs import Job
+from hgbt.jit.team import JobList, Team
 from hgbt.jit.views import Array, copy
 from hgbt.learners.cpu.fixed_point import GRADIENT, HESSIAN
 from hgbt.learners.cpu.gain import Criterion, pass_bounds
@@ -11,31 +13,32 @@ from hgbt.learners.cpu.queues import HistogramPool, LeafQueue
 from hgbt.learners.cpu.records import NONE, Node, Trees
 from hgbt.learners.cpu.search import is_better
 from hgbt.learners.cpu.split_finder import LARGE, SMALL, SplitFinder
+from hgbt.learners.recipe import TreeSettings
 
 SHARED_SPLIT_ROWS = 2048  # from which a node is worth splitting on several threads
 
 
+@dataclass(eq=False, kw_only=True)
 class Grower(Job):
-    """Task k grows the tree of output k. A job with no tasks is a step that is not needed."""
+    """Task k grows the tree of output k."""
 
+    n_tasks: int
     team: Team
+    settings: TreeSettings
     trees: Trees
     criterion: Criterion
     queue: LeafQueue
     pool: HistogramPool
     splitting: Splitting
     finder: SplitFinder
-    feature_choice: Job
-    exchange: Job  # adds up a cluster's shared fills, or the leaves' weights of one output
-    refit: Job
-    repair: Job
-    scoring: Job
-    validation: Job
+    feature_choices: JobList  # say which features a node may split on
+    exchanges: JobList  # add up a cluster's shared fills, or the leaves' weights of one output
+    leaf_rules: JobList  # set the leaves of a finished tree anew
+    train_update: Job  # adds the tree to the training rows' scores, and weighs its leaves
+    other_updates: JobList  # one for each other set of rows
     state: Array  # the round's number, and the output's
-    max_depth: int
     samples_rows: int
     shared_fill_rows: int  # from which threads share a node's rows rather than its features
-    learning_rate: float
 
     @kernel
     def run(self, task: int, thread: int) -> None:
@@ -85,7 +88,7 @@ class Grower(Job):
         return (
             node.count >= 2 * self.criterion.min_count
             and node.sum_hessians >= 2 * self.criterion.min_hessian
-            and node.depth < self.max_depth
+            and node.depth < self.settings.max_depth
         )
 
     @kernel
@@ -136,14 +139,13 @@ class Grower(Job):
         finder.small, finder.large = small, large
         finder.searches_small = self.can_split(node)
         finder.is_filled = node.count >= self.shared_fill_rows
-        if self.feature_choice.n_tasks:
-            call(address_of(self.feature_choice), small, SMALL)
-            if large != NONE:
-                call(address_of(self.feature_choice), large, LARGE)
+        self.feature_choices.call(small, SMALL)
+        if large != NONE:
+            self.feature_choices.call(large, LARGE)
         if finder.is_filled:
             finder.fill.node = small
             self.team.run(finder.fill)
-            self.team.run(self.exchange)
+            self.exchanges.call(0, 0)
         self.team.run(finder)
         self.adopt_best(small, SMALL)
         if large != NONE:
@@ -175,21 +177,17 @@ class Grower(Job):
             nodes[i].value *= self.criterion.value_unit
             splits[i].gain *= self.criterion.gain_unit
             self.trees.weights[output, i] = 0
-        if self.repair.n_tasks:
-            self.refit.n_tasks = n_nodes
-            self.team.run(self.refit)
-            self.team.run(self.repair)
+        self.leaf_rules.run(self.team)
         for i in range(n_nodes):
-            nodes[i].value *= self.learning_rate
-        self.team.run(self.scoring)
+            nodes[i].value *= self.settings.learning_rate
+        self.team.run(self.train_update)
         self.weigh_nodes(output)
-        self.team.run(self.validation)
+        self.other_updates.run(self.team)
 
     @kernel
     def weigh_nodes(self, output: int) -> None:
         """Add up the leaves' weights. Where no value was missing, one will go the heavier way."""
-        if self.exchange.n_tasks:
-            call(address_of(self.exchange), 1 + output, 0)
+        self.exchanges.call(1 + output, 0)
         trees = self.trees
         nodes, splits, weights = trees.nodes[output], trees.splits[output], trees.weights[output]
         for i in range(trees.n_nodes[output] - 1, -1, -1):

@@ -8,7 +8,7 @@ from hgbt.jit.vectors import load, maximum, minimum, store, vector_of, where
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.gain import Criterion, key_of
 from hgbt.learners.cpu.level_noise import LevelNoise
-from hgbt.learners.cpu.records import NONE, SPLIT, Node, Split, TreeSettings
+from hgbt.learners.cpu.records import NONE, SPLIT, Node, Split
 from hgbt.learners.cpu.search import LAST_BIN, ThresholdSearch, is_better
 from hgbt.numeric.selection import sort_smallest
 from hgbt.table.levels import FEW_LEVELS
@@ -30,13 +30,12 @@ class LevelSearch(ThresholdSearch):
         criterion: Criterion,
         features: Array,
         directions: Array,
-        settings: TreeSettings,
         noise: LevelNoise,
         state: Array,
         n_threads: int,
     ) -> None:
         super().__init__(criterion, features, directions)
-        n_levels = int(features["n_levels"].max()) + 1
+        settings, n_levels = criterion.settings, int(features["n_levels"].max()) + 1
         self.max_levels = min(settings.max_categories_per_split, n_levels)
         self.min_level_count = settings.min_samples_category
         self.keys = np.zeros((n_threads, 3, n_levels + 16), np.int64)

@@ -1,6 +1,4 @@
-"""What a tree consists of while it grows, and the settings that it grows under."""
-
-from dataclasses import dataclass
+"""What a tree consists of while it grows."""
 
 import numpy as np
 
@@ -45,30 +43,6 @@ class Split(Record):
 
 
 SPLIT = Split.dtype()
-
-
-@dataclass(frozen=True)
-class TreeSettings:
-    """The estimators' parameters of the same names, with limits in place of None."""
-
-    learning_rate: float
-    max_leaf_nodes: int
-    max_depth: int
-    min_samples_leaf: int
-    min_hessian_leaf: float
-    min_split_gain: float
-    l1_regularization: float
-    l2_regularization: float
-    l2_shares: Array  # per output: the share of the tree's sum of hessians that adds to the above
-    max_delta_step: float
-    depthwise: bool
-    max_features: float
-    max_features_per_tree: float
-    category_smoothing: float
-    max_categories_per_split: int
-    min_samples_category: int
-    monotonic: Array  # per column: -1, 0 or 1
-    interactions: list[set[int]] | int | None  # sets of columns, or the most on a path
 
 
 class Trees(Struct):

@@ -4,19 +4,21 @@ import numpy as np
 
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
+from hgbt.jit.team import Team
 from hgbt.jit.vectors import maximum, minimum
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.fixed_point import FixedPoint
 from hgbt.learners.cpu.gain import pass_bounds
 from hgbt.learners.cpu.partition import BEGIN, Partition
 from hgbt.learners.cpu.records import NONE
+from hgbt.losses.base import Loss
 from hgbt.numeric.selection import weighted_quantile
 
 
 class LeafRefit(Job):
     """Gives each leaf a quantile of `target - scores`, weighted by the rows' hessians.
 
-    With `reach`, it then moves by the mean of the distances to the residuals, each clipped to that.
+    With `clip`, it then moves by the mean of the distances to the residuals, each clipped to that.
     """
 
     partition: Partition
@@ -24,26 +26,23 @@ class LeafRefit(Job):
     targets: Array  # a row for each output, or one for all
     scores: Array
     quantiles: Array  # per output
-    reach: float
+    clip: float
     state: Array  # the round's number, and the output's
     residuals: Array
     weights: Array
 
     def __init__(
         self,
-        partition: Partition,
-        gradients: FixedPoint,
+        loss: Loss,
         targets: Array,
         scores: Array,
-        quantiles: Array,
-        reach: float,
+        partition: Partition,
+        gradients: FixedPoint,
         state: Array,
     ) -> None:
         self.n_tasks, self.partition, self.gradients = 0, partition, gradients
-        self.targets = targets
-        self.scores = scores
-        self.quantiles = quantiles
-        self.reach = reach
+        self.targets, self.scores = targets, scores
+        self.quantiles, self.clip = loss.leaf_quantiles, loss.leaf_clip
         self.state = state
         self.residuals = np.empty(scores.shape[1])
         self.weights = np.empty(scores.shape[1], np.int64)
@@ -56,14 +55,14 @@ class LeafRefit(Job):
             return
         residuals, weights = self.gather(output, task)
         leaf.value = weighted_quantile(residuals, weights, self.quantiles[output])
-        if self.reach:
+        if self.clip:
             residuals, weights = self.gather(output, task)
-            pull, centre, per_reach = 0, leaf.value, 1 / self.reach
+            pull, centre, per_clip = 0, leaf.value, 1 / self.clip
             for i in range(len(residuals)):
                 pull += int(
-                    maximum(-1.0, minimum(1.0, (residuals[i] - centre) * per_reach)) * weights[i]
+                    maximum(-1.0, minimum(1.0, (residuals[i] - centre) * per_clip)) * weights[i]
                 )
-            leaf.value += self.reach * pull / leaf.sum_hessians
+            leaf.value += self.clip * pull / leaf.sum_hessians
 
     @kernel
     def gather(self, output: int, leaf: int) -> tuple[Array, Array]:
@@ -86,21 +85,24 @@ class LeafRefit(Job):
         return residuals[:n_rows], weights[:n_rows]
 
 
-class BoundsRepair(Job):
-    """Makes refitted leaves obey monotone constraints and the bound on steps again."""
+class Refitting(Job):
+    """Refits all leaves, and makes them obey monotone constraints and the bound on steps again."""
 
-    partition: Partition
+    refit: LeafRefit
+    team: Team
     directions: Array
     max_step: float
-    state: Array
 
-    def __init__(self, refit: LeafRefit, directions: Array, max_step: float) -> None:
-        self.n_tasks, self.partition, self.state = 1, refit.partition, refit.state
+    def __init__(self, refit: LeafRefit, team: Team, directions: Array, max_step: float) -> None:
+        self.n_tasks, self.refit, self.team = 1, refit, team
         self.directions, self.max_step = directions, max_step
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        trees, output = self.partition.trees, self.state[1]
+        refit = self.refit
+        trees, output = refit.partition.trees, refit.state[1]
+        refit.n_tasks = trees.n_nodes[output]
+        self.team.run(refit)
         nodes, splits = trees.nodes[output][: trees.n_nodes[output]], trees.splits[output]
         for i in range(len(nodes) - 1, -1, -1):
             node = nodes[i]

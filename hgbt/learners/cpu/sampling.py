@@ -1,10 +1,4 @@
-"""Row sampling: each round's trees see some of the rows, weighted so that sums stay unbiased.
-
-Rows are counted into buckets by importance, which takes linear time and no sort. A `Sampler` turns
-the counts into chances, and each row then draws by its own hash.
-"""
-
-from dataclasses import dataclass
+"""Draws a round's rows by a sampler's chances, each row by its own hash."""
 
 import numpy as np
 
@@ -14,67 +8,13 @@ from hgbt.jit.team import Team
 from hgbt.jit.vectors import as_bits, load, maximum, minimum, store
 from hgbt.jit.views import Array, clear, flat
 from hgbt.learners.cpu.partition import RowSample
+from hgbt.learners.sampling import BUCKET_SHIFT, FIRST_BUCKET, N_BUCKETS, Sampler
 from hgbt.numeric.cluster import Cluster
 from hgbt.numeric.draws import derive
 from hgbt.numeric.sums import Summation
 
-# A bucket is the exponent and leading bits of the squared importance, which is at most one.
-N_BUCKETS, BUCKET_SHIFT = 1024, 48
-FIRST_BUCKET = (1023 << (52 - BUCKET_SHIFT)) - N_BUCKETS + 1
-IMPORTANCES = np.sqrt(((np.arange(N_BUCKETS) + FIRST_BUCKET) << BUCKET_SHIFT).view(np.float64))
 TILE = 512
 DROPPED, DRAWN, CERTAIN = range(3)
-
-
-class Sampler:
-    hessian_share: float | None = None
-    """How much the hessian adds to a row's importance; None where importance plays no part."""
-
-    def chances(self, counts: Array) -> tuple[Array, Array]:
-        """Given the rows in each bucket, least important first, return two chances for each bucket.
-
-        The first is that of being kept as it is. The second is that of the other rows being drawn,
-        and then weighted by its inverse.
-        """
-        raise NotImplementedError
-
-
-@dataclass
-class Uniform(Sampler):
-    rate: float
-
-    def chances(self, counts: Array) -> tuple[Array, Array]:
-        return np.zeros(N_BUCKETS), np.full(N_BUCKETS, self.rate)
-
-
-@dataclass
-class Goss(Sampler):
-    """Gradient-based one-side sampling. Both rates are shares of all rows."""
-
-    top_rate: float
-    other_rate: float
-    hessian_share = 0.0
-
-    def chances(self, counts: Array) -> tuple[Array, Array]:
-        n_above = counts.sum() - counts.cumsum()
-        certain = (self.top_rate * counts.sum() - n_above) / np.maximum(counts, 1)
-        return certain.clip(0, 1), np.full(N_BUCKETS, min(1, self.other_rate / (1 - self.top_rate)))
-
-
-@dataclass
-class MinimalVariance(Sampler):
-    """Draws each row in proportion to its regularised gradient (Ibragimov and Gusev, 2019)."""
-
-    rate: float
-    hessian_share = 0.5
-
-    def chances(self, counts: Array) -> tuple[Array, Array]:
-        # The expected number of rows drawn, if those from each bucket up were certain.
-        sizes = counts.sum() - counts.cumsum() + np.cumsum(counts * IMPORTANCES) / IMPORTANCES
-        slope = np.interp(
-            self.rate * counts.sum(), np.append(0, sizes[::-1]), np.append(0, 1 / IMPORTANCES[::-1])
-        )
-        return np.zeros(N_BUCKETS), np.minimum(1, slope * IMPORTANCES)
 
 
 class RowSampling(Job):

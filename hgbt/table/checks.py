@@ -1,10 +1,12 @@
 """Checks on what comes with X: its column names, weights and offsets."""
 
 import warnings
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from hgbt.jit.views import Array
@@ -15,8 +17,8 @@ from hgbt.table.sources import Source, naming
 MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared target is a float
 
 
-def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
-    """Hold X to the columns of training, with scikit-learn's errors and warnings."""
+def check_columns(schema: Schema, source: Source, owner: str) -> None:
+    """Hold X to the columns of training, with scikit-learn's errors and warnings about `owner`."""
     if source.n_columns == schema.n_columns and source.names == (
         schema.names or schema.printed_names
     ):
@@ -26,8 +28,16 @@ def check_columns(estimator: Any, schema: Schema, source: Source) -> None:
         if schema.printed_names and (printed := source.printed_names):
             _check_printed_names(printed, schema.printed_names)
         return
+    expected: dict[str, Any] = {"n_features_in_": schema.n_columns}
+    if schema.names is not None:
+        expected["feature_names_in_"] = np.array(schema.names, object)
     try:
-        validate_data(estimator, source.data, reset=False, skip_check_array=True)
+        validate_data(
+            type(owner, (BaseEstimator,), expected)(),
+            source.data,
+            reset=False,
+            skip_check_array=True,
+        )
     except ValueError as error:
         if not names or not schema.names or sorted(names) != sorted(schema.names):
             raise
@@ -48,6 +58,14 @@ def _check_printed_names(now: list, then: list) -> None:
 def _list_changes(now: list, then: list) -> str:
     pairs = [pair for pair in zip(now, then, strict=True) if pair[0] != pair[1]]
     return "".join(f"- {new!r} stands where {old!r} was\n" for new, old in pairs[:10])
+
+
+def is_list(value: Any) -> bool:
+    return (
+        isinstance(value, Collection)
+        and not isinstance(value, str | bytes | Mapping)
+        and getattr(value, "ndim", 1) > 0
+    )
 
 
 def finite_numbers(values: Any, name: str) -> Array:

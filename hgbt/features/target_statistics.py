@@ -7,23 +7,22 @@ A training row's statistics are made from other rows only; see `cross_fitting`. 
 also shown as if their level were new, or the trees would never learn what to do with one.
 """
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
 
-from hgbt.boosting.booster import Booster, Dataset, Recipe
 from hgbt.features.cross_fitting import CrossFitting, Strata
 from hgbt.jit.team import Team, lone_team
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
+from hgbt.model.statistics import NEW, LookUp, Measure, Statistics, to_keys
 from hgbt.numeric.draws import derive
 from hgbt.table.labels import Labels
 from hgbt.table.levels import Levels
-from hgbt.table.statistics import NEW, Statistic, to_keys
 from hgbt.table.table import Table
 
 MANY_LEVELS = 64  # up to which trees do as well by splitting on the levels themselves
@@ -35,10 +34,19 @@ MAX_PAIRED = 12  # columns among which pairs are sought; those of the most level
 MAX_PAIR_MEANS = 32
 MIN_EVIDENCE = 3.0  # the t statistic that a column must reach
 MIN_PAIR_EVIDENCE = 4.0  # higher, since there are many to try
-PILOT_REACH = 3.0  # the pilot model's rounds, times the learning rate
 NOISY_SHARE = 0.5  # of the gradients, that the pilot leaves of a noisy target
 
 PairRule = Callable[[int, int], bool]
+
+
+class Pilot(Protocol):
+    """Runs short fits, by which columns are judged."""
+
+    def fit_scores(self, table: Table, labels: Labels) -> Array:
+        """Return the rows' raw scores once trees have learned the plain effects."""
+
+    def find_joint(self, table: Table, labels: Labels, columns: set[int]) -> set[int]:
+        """Return those of some columns by whose level another column's effect differs."""
 
 
 @dataclass(frozen=True)
@@ -65,39 +73,44 @@ class Candidate:
 
 
 class TargetStatistics:
-    """Chooses the statistics of a training set. `learned` are those that new rows look up."""
+    """Chooses the statistics of a training set. `learned` is what new rows look up."""
 
     def __init__(
         self,
-        train: Dataset,
+        table: Table,
+        labels: Labels,
         candidates: Mapping[int, Candidate],
         may_pair: PairRule,
-        recipe: Recipe,
+        loss: Loss,
+        pilot: Pilot,
         fitting: CrossFitting,
         team: Team,
     ) -> None:
-        self._table, self._candidates, self._fitting = train.table, candidates, fitting
-        labels = train.labels
-        scores = labels.starting_scores(recipe.loss.baseline(labels, team))
-        self._derivatives = _unitless(_derivatives_at(scores, labels, recipe.loss, team))
+        self._table, self._candidates, self._fitting = table, candidates, fitting
+        scores = labels.starting_scores(loss.baseline(labels, team))
+        self._derivatives = _unitless(_derivatives_at(scores, labels, loss, team))
         self._all_rows = np.ones(labels.n_rows, bool)
         self._hidden: set[int] = set()  # columns that the trees do not split on
 
         singles = team.map(lambda column: self._group((column,)), list(candidates))
         singles.sort(key=lambda single: -self._count_levels(single))
         large = [single for single in singles if self._count_levels(single) > MANY_LEVELS]
-        self._groupings = self._screen(large, labels, scores, recipe, team) if large else []
+        self._groupings = self._screen(large, labels, scores, loss, pilot, team) if large else []
         pairs = self._choose_pairs(singles[:MAX_PAIRED], may_pair, team)
         self._groupings += team.map(self._group, pairs)
-        self.learned = tuple(each for one in self._groupings for each in self._summarise(one))
         used = {column for one in self._groupings for column in one.columns}
-        self.levels = {column: candidates[column].levels for column in sorted(used)}
+        levels = {column: candidates[column].levels for column in sorted(used)}
+        self.learned = Statistics(levels, tuple(map(self._summarise, self._groupings)))
         self._shown_as_new = {
             one.columns[0]: self._draw_new(one) for one in large if one.columns[0] in used
         }
 
-    def table(self, kept: Array | None = None) -> Table:
-        """Return the training table with its statistics, made from the `kept` rows or from all."""
+    def table(self, columns: Mapping[int, Array]) -> Table:
+        """Return the training table with what `make_columns` has made."""
+        return self._table.without(self._hidden).with_columns(columns)
+
+    def make_columns(self, kept: Array | None = None) -> dict[int, Array]:
+        """Return the columns that depend on which rows are `kept` for training; by default, all."""
         is_seen = self._all_rows if kept is None else np.isin(np.arange(self._table.n_rows), kept)
         shown_as_new = {column: rows & is_seen for column, rows in self._shown_as_new.items()}
         columns = {}
@@ -114,8 +127,7 @@ class TargetStatistics:
             counts = self._count_others(grouping, is_seen)
             means = self._cross_means(grouping, self._derivatives, is_seen)
             added += [np.where(is_new, np.float32(0), each) for each in (*means, counts)]
-        table = self._table.without(self._hidden)
-        return table.with_columns(columns | dict(enumerate(added, table.n_columns)))
+        return columns | dict(enumerate(added, self._table.n_columns))
 
     def _group(self, columns: tuple[int, ...]) -> Grouping:
         codes = {column: self._candidates[column].codes for column in columns}
@@ -144,17 +156,26 @@ class TargetStatistics:
         sums = self._fitting.sum_others(grouping.strata, series, is_seen & ~grouping.is_new)
         return list(_step(sums[0::2], sums[1::2]))
 
-    def _summarise(self, grouping: Grouping) -> Iterator[Statistic]:
+    def _summarise(self, grouping: Grouping) -> LookUp:
         is_stored, places = grouping.keys != NEW, grouping.strata.of_row
-        columns, keys = grouping.columns, grouping.keys[is_stored]
-        for derivatives in self._derivatives:
-            means = _step(*(np.bincount(places, terms) for terms in derivatives))
-            yield Statistic("mean", columns, keys, means[is_stored].astype(np.float64), 0.0)
-        counts = np.bincount(places)[is_stored]
-        yield Statistic("count", columns, keys, counts.astype(np.float64), 0.0)
+        found = [
+            ("mean", _step(*(np.bincount(places, terms) for terms in derivatives)))
+            for derivatives in self._derivatives
+        ]
+        measures = tuple(
+            Measure(name, values[is_stored].astype(np.float64), 0.0)
+            for name, values in [*found, ("count", np.bincount(places))]
+        )
+        return LookUp(grouping.columns, grouping.keys[is_stored], measures)
 
     def _screen(
-        self, singles: list[Grouping], labels: Labels, start: Array, recipe: Recipe, team: Team
+        self,
+        singles: list[Grouping],
+        labels: Labels,
+        start: Array,
+        loss: Loss,
+        pilot: Pilot,
+        team: Team,
     ) -> list[Grouping]:
         """Return the columns that deserve statistics, and hide those that trees would overfit."""
         doubtful = {
@@ -162,17 +183,14 @@ class TargetStatistics:
         }
         # Stronger columns may drown these, so look again at what a short fit on those leaves.
         table = self._table.without(self._split_by_levels(doubtful))
-        pilot = Booster(Dataset(table, labels), None, recipe, None, team)
-        for _ in range(math.ceil(PILOT_REACH / max(0.02, recipe.trees.learning_rate))):
-            pilot.add_round()
-        left = _derivatives_at(pilot.train.scores, labels, recipe.loss, team)
+        left = _derivatives_at(pilot.fit_scores(table, labels), labels, loss, team)
         useful = [
             one
             for one in singles
             if one.columns[0] not in doubtful or self._tells_something(one, _unitless(left))
         ]
         # Where the fit leaves little, means are too coarse, and splits on levels are safe.
-        before = _derivatives_at(start, labels, recipe.loss, team)
+        before = _derivatives_at(start, labels, loss, team)
         is_noisy = np.abs(left[:, 0]).sum() > NOISY_SHARE * np.abs(before[:, 0]).sum()
         hidden = {one.columns[0] for one in singles}
         if not is_noisy:
@@ -183,8 +201,7 @@ class TargetStatistics:
         }
         self._hidden = self._split_by_levels(hidden)
         if doubted := self._hidden & recurring:
-            probe = Booster(Dataset(self._table, labels), None, recipe, None, team)
-            self._hidden -= {column for column in doubted if probe.acts_jointly(column)}
+            self._hidden -= pilot.find_joint(self._table, labels, doubted)
         return useful
 
     def _split_by_levels(self, columns: set[int]) -> set[int]:

@@ -1,6 +1,7 @@
 """What "auto" means. Every rule reads the shape of the data, or its number of events."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ RARE_SHARE = 0.05  # events for each row
 HELD_EVENTS = 30  # that one held-out set needs
 PRIOR_EVENTS = 10.0  # where they are rare, a leaf is damped as if it had this many more
 MAX_L2_SHARE = 0.05
+MAX_STEP = 1.0  # the most that one tree moves a score under a log or logit link
+REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 
 
@@ -38,14 +41,16 @@ def apply_rules(n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]
     }
 
 
-def choose_parameters(model: Any, n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]:
+def choose_parameters(
+    parameters: Mapping[str, Any], n_rows: int, n_columns: int, n_outputs: int
+) -> dict[str, float]:
     """Return the rules' values for the parameters that ask for them."""
     rules = apply_rules(n_rows, n_columns, n_outputs)
-    chosen = {name: value for name, value in rules.items() if is_auto(getattr(model, name))}
-    if is_auto(model.max_iter):
-        rate = chosen.get("learning_rate", model.learning_rate)
+    chosen = {name: value for name, value in rules.items() if is_auto(parameters[name])}
+    if is_auto(parameters["max_iter"]):
+        rate = chosen.get("learning_rate", parameters["learning_rate"])
         patience = math.ceil(min(PATIENCE / rate, MAX_ROUNDS))
-        chosen["n_iter_no_change"] = max(model.n_iter_no_change, patience)
+        chosen["n_iter_no_change"] = max(parameters["n_iter_no_change"], patience)
     return chosen
 
 

@@ -1,0 +1,77 @@
+"""A fitted estimator holds a `Model` and a `Report`. Its other attributes are read off those."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from hgbt.model.model import TRAIN, VALIDATION, Fitted, Model, ModelView, Report, main_scores
+from hgbt.table.sources import Source
+
+
+class FittedMixin:
+    model_: Model
+    report_: Report
+    n_jobs: int | None
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds in the model."""
+        return self._fitted().model.forest.n_rounds
+
+    @property
+    def categories_(self) -> dict[int, list]:
+        """The levels of each categorical column, by its position. A level's code is its place."""
+        columns = self._fitted().model.features.schema.levels
+        return {column: list(levels.values) for column, levels in columns.items()}
+
+    @property
+    def unlisted_codes_(self) -> dict[int, float]:
+        """For each categorical column, the code of any level that is not in `categories_`."""
+        columns = self._fitted().model.features.schema.levels
+        return {column: levels.unlisted_code for column, levels in columns.items()}
+
+    def _keep(self, fitted: Fitted) -> None:
+        vars(self).pop("feature_names_in_", None)  # the one attribute that a fit may not set
+        vars(self).update(fitted_attributes(fitted))
+
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return Fitted(self.model_, self.report_)
+
+    def _open(self, X: Any) -> Source:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self.model_.open(X, type(self).__name__)
+
+    def __hgbt_view__(self) -> ModelView:
+        model, report = self._fitted()
+        return ModelView(model, report.history, self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+
+def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
+    model, report = fitted
+    schema = model.features.schema
+    attributes = {
+        "model_": model,
+        "report_": report,
+        "n_features_in_": schema.n_columns,
+        "is_categorical_": schema.is_categorical if schema.levels else None,
+        "n_trees_per_iteration_": model.forest.n_outputs,
+        "auto_params_": dict(report.chosen),
+        "do_early_stopping_": report.stops_early,
+        "train_score_": main_scores(report.history, TRAIN),
+        "validation_score_": main_scores(report.history, VALIDATION),
+        "feature_bundles_": list(report.bundles),
+    }
+    if schema.names is not None:
+        attributes["feature_names_in_"] = np.array(schema.names, object)
+    if model.classes is not None:
+        attributes["classes_"] = model.classes.copy()
+    if model.task == "regression":
+        attributes["n_outputs_"] = model.n_targets
+    return attributes

@@ -1,0 +1,100 @@
+"""All that a fit is told, apart from the rows."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+from hgbt.binning.mapper import BinSettings
+from hgbt.learners.recipe import TreeSettings
+from hgbt.learners.sampling import SamplingSettings
+from hgbt.losses.base import Loss
+from hgbt.numeric.draws import Purpose, derive
+from hgbt.table.labels import Labels
+from hgbt.training import automatic
+from hgbt.training.automatic import is_auto
+from hgbt.training.metrics import Metric
+from hgbt.training.tasks.base import Task
+
+MAX_LEAVES = 2**24
+
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True)
+class RoundSettings:
+    """The parameters that decide the number of rounds. What their "auto" means is in `plan`."""
+
+    max_iter: Any
+    early_stopping: bool | str
+    validation_fraction: Any
+    n_iter_no_change: int
+    tol: float
+    warm_start: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    """Checked parameters, under the estimators' names. Each part of a fit reads its own section."""
+
+    parameters: Mapping[str, Any]
+    task: Task
+    seed: int
+    is_seeded: bool  # whether the user chose the seed
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # the first stops the fit
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # in place of "auto"
+
+    def resolve(self, loss: Loss, labels: Labels, n_columns: int) -> "Config":
+        """Return a copy with numbers for "auto" and None, which the sections need."""
+        given, n_rows = self.parameters, labels.cluster.position(labels.n_rows)[1]
+        chosen = automatic.choose_parameters(given, n_rows, n_columns, loss.n_outputs)
+        if is_auto(given["l2_regularization"]):
+            chosen["l2_regularization"] = labels.mean_weight * loss.hessian_unit(labels)
+        max_step = given["max_delta_step"] or math.inf
+        if damps_rare_events := is_auto(max_step):
+            rate = chosen.get("learning_rate", given["learning_rate"])
+            max_step = automatic.MAX_STEP / rate if loss.bounds_steps else math.inf
+        limits = {name: given[name] or MAX_LEAVES for name in ("max_leaf_nodes", "max_depth")}
+        limits |= {"max_delta_step": max_step, "damps_rare_events": damps_rare_events}
+        return replace(self, parameters={**given, **limits, **chosen}, chosen=chosen)
+
+    def with_values(self, **values: Any) -> "Config":
+        return replace(self, parameters={**self.parameters, **values})
+
+    def with_chosen(self, **values: Any) -> "Config":
+        """Set values that the fit has found, and will report."""
+        return replace(self.with_values(**values), chosen={**self.chosen, **values})
+
+    @cached_property
+    def trees(self) -> TreeSettings:
+        return pick(TreeSettings, self.parameters)
+
+    @cached_property
+    def bins(self) -> BinSettings:
+        return pick(BinSettings, self.parameters, seed=derive(self.seed, Purpose.BINS))
+
+    @cached_property
+    def sampling(self) -> SamplingSettings:
+        return pick(SamplingSettings, self.parameters)
+
+    @cached_property
+    def rounds(self) -> RoundSettings:
+        return pick(RoundSettings, self.parameters)
+
+
+def pick(section: type[Section], parameters: Mapping[str, Any], **others: Any) -> Section:
+    """Make a dataclass of the parameters that are named as its fields."""
+    for name, convert in _converters(section):  # type: ignore[arg-type]
+        if name in parameters:
+            others[name] = convert(parameters[name]) if convert else parameters[name]
+    return section(**others)
+
+
+@cache
+def _converters(section: type) -> list[tuple[str, Callable | None]]:
+    """Kernels are compiled by type, so an int must not stand for a float."""
+    return [
+        (each.name, each.type if each.type in (bool, int, float) else None)
+        for each in fields(section)
+    ]  # type: ignore[misc]

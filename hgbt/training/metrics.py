@@ -1,0 +1,72 @@
+"""Scores of a model as it grows. Higher is better."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hgbt.boosting.booster import Booster, ScoredRows
+from hgbt.model.model import Model
+from hgbt.training.rows import Rows
+
+LEAST_LOG_LOSS = 0.01  # that counts as left, or separable classes would gain for ever
+
+Scorer = Callable[[], float]
+
+
+class WatchedSet(NamedTuple):
+    """One set of rows of one booster."""
+
+    name: str
+    rows: Rows
+    booster: Booster
+    start: Model
+
+    @property
+    def scored(self) -> ScoredRows:
+        return self.booster.sets[self.name]
+
+    def model(self) -> Model:
+        """Return the model as it stands, which takes longer than reading the scores."""
+        return replace(self.start, forest=self.booster.forest())
+
+
+class Metric(Protocol):
+    def bind(self, folds: Sequence[WatchedSet]) -> Scorer:
+        """Return a function that gives the mean score of a set over some boosters."""
+
+
+class NegativeLoss:
+    def bind(self, folds: Sequence[WatchedSet]) -> Scorer:
+        n_folds = len(folds)
+        terms = [
+            (factor, each.scored.scores.bind_mean_loss(target))
+            for each in folds
+            for factor, target in _weigh_targets(each.scored)
+        ]
+        return lambda: -sum(factor * mean_loss() for factor, mean_loss in terms) / n_folds
+
+    def find_ceiling(self, folds: Sequence[ScoredRows]) -> float:
+        """Return the score of a perfect model."""
+        ceiling = fmean(
+            -sum(factor * _floor(each, target) for factor, target in _weigh_targets(each))
+            for each in folds
+        )
+        return ceiling + LEAST_LOG_LOSS if folds[0].loss.link in ("logit", "softmax") else ceiling
+
+
+def _floor(rows: ScoredRows, target: int | None) -> float:
+    return rows.loss.floor(rows.labels if target is None else rows.labels.of_target(target))
+
+
+def _weigh_targets(rows: ScoredRows) -> list[tuple[float, int | None]]:
+    """Weigh several targets so that each has the same loss at the baseline, whatever its unit."""
+    n_targets = len(rows.labels.y)
+    if n_targets == 1 or rows.loss.is_custom:
+        return [(1.0, None)]
+    first, targets = rows.at_baseline().scores, range(n_targets)
+    losses = np.array([first.bind_mean_loss(each)() - _floor(rows, each) for each in targets])
+    factors = np.divide(losses.mean() / n_targets, losses, np.zeros(n_targets), where=losses > 0)
+    return list(zip(factors.tolist(), targets, strict=True))

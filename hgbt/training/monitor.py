@@ -1,0 +1,103 @@
+"""The round loop, and the monitor that scores each round and says when it is over."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from hgbt.boosting.booster import Booster
+from hgbt.model.model import LOSS, History, main_scores
+from hgbt.training.metrics import Metric, NegativeLoss, WatchedSet
+from hgbt.training.stopping import Patience, StoppingRule
+
+
+class RoundCallback:
+    def begin_round(self) -> None:
+        pass
+
+    def end_round(self) -> bool:
+        """Return True to stop the fit."""
+        return False
+
+
+class Monitor:
+    """Scores any named sets by any named metrics, and always by the loss.
+
+    A set has a `WatchedSet` for each booster. With `patience`, the first metric on the last set
+    stops the fit. `earlier` is the history of the `n_rounds` that the boosters start with.
+    """
+
+    def __init__(
+        self,
+        n_rounds: int = 0,
+        sets: Mapping[str, Sequence[WatchedSet]] = {},
+        metrics: Mapping[str, Metric] = {},
+        patience: Patience | None = None,
+        earlier: History = {},  # noqa: B006
+    ) -> None:
+        metrics = {**metrics, LOSS: NegativeLoss()}
+        self.n_rounds, self.is_stopped = n_rounds, False
+        # A warm start's scores go on only if every set has them, and only for the first metric.
+        known = {name: main_scores(earlier, name)[:n_rounds].tolist() for name in sets}
+        is_whole = all(len(scores) == n_rounds for scores in known.values())
+        self._n_unknown = 0 if is_whole else n_rounds  # the rounds before the history begins
+        self.history: History = {
+            name: {
+                key: scores if is_whole and not place else [math.nan] * (n_rounds * is_whole)
+                for place, key in enumerate(metrics)
+            }
+            for name, scores in known.items()
+        }
+        self._scorers = [
+            (self.history[name][key], metric.bind(folds))
+            for name, folds in sets.items()
+            for key, metric in metrics.items()
+        ]
+        self._record()
+        self.rule = StoppingRule()
+        if patience:
+            name, folds = [*sets.items()][-1]
+            self.rule = patience.make_rule(self.history[name], [each.scored for each in folds])
+
+    def end_round(self) -> None:
+        self._record()
+        self.rule.update()
+        self.n_rounds, self.is_stopped = self.n_rounds + 1, self.rule.should_stop()
+
+    @property
+    def best_round(self) -> int:
+        return self.n_rounds - self.rule.rounds_past_best()
+
+    def copy_history(self) -> History:
+        """Leave out what an interrupted round has added."""
+        end = self.n_rounds + 1 - self._n_unknown
+        return {
+            name: {metric: scores[:end] for metric, scores in series.items()}
+            for name, series in self.history.items()
+        }
+
+    def resume(self, n_rounds: int, history: History) -> None:
+        """Take over from an interrupted run of the same fit."""
+        self.n_rounds = n_rounds
+        for name, series in history.items():
+            for metric, scores in series.items():
+                self.history[name][metric][:] = scores
+
+    def _record(self) -> None:
+        for scores, scorer in self._scorers:
+            scores.append(scorer())
+
+
+def boost(
+    boosters: Sequence[Booster],
+    monitor: Monitor,
+    max_rounds: int,
+    callbacks: Sequence[RoundCallback] = (),
+) -> None:
+    """Grow some boosters in step. This is the loop of every fit, fold and pilot, on any cluster."""
+    while monitor.n_rounds < max_rounds and not monitor.is_stopped:
+        for callback in callbacks:
+            callback.begin_round()
+        for booster in boosters:
+            booster.step()
+        monitor.end_round()
+        for callback in callbacks:
+            monitor.is_stopped |= callback.end_round()

@@ -1,0 +1,122 @@
+"""Decides how a fit finds its number of rounds: on no rows, on held-out rows, or on folds."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hgbt.model.model import TRAIN, VALIDATION
+from hgbt.numeric.draws import Purpose, derive
+from hgbt.training import automatic
+from hgbt.training.automatic import is_auto
+from hgbt.training.config import Config
+from hgbt.training.inputs import Problem
+from hgbt.training.rows import Rows
+from hgbt.training.splits import Split, are_in_time_order, ask_splitter, is_splitter
+
+
+@dataclass(frozen=True)
+class Plan:
+    stops: bool = False  # whether the fit itself stops by a score
+    holds_out: bool = False  # whether it takes the rows for that out of X
+    folds: list[Split] = field(default_factory=list)  # that find the rounds of a fit on all rows
+    checks_signal: bool = False  # whether it turns to `draw_folds` if its first round is weak
+    max_iter: int | None = None  # in place of "auto"
+    is_in_time_order: bool = False  # whether the user's splitter says that the rows are
+
+
+def plan_rows(
+    config: Config, problem: Problem, sets: dict[str, Rows]
+) -> tuple[Plan, dict[str, Rows]]:
+    """Return the plan, and the sets with any rows that it holds out."""
+    rounds, train, has_evals = config.rounds, sets[TRAIN], len(sets) > 1
+    # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
+    is_needed = config.parameters["target_statistics"] or (rounds.early_stopping and not has_evals)
+    splitter = rounds.validation_fraction
+    splits = ask_splitter(splitter, train) if is_needed and is_splitter(splitter) else []
+    choose = _plan_open_ended if is_auto(rounds.max_iter) else _plan_limited
+    plan = choose(config, problem, train, has_evals, splits)
+    if splits and are_in_time_order(splits):
+        plan = replace(plan, is_in_time_order=True)
+    if plan.holds_out:
+        seed = derive(config.seed, Purpose.HOLDOUT)
+        kept, held = _draw_split(problem, train, rounds.validation_fraction, seed)
+        sets = {TRAIN: train.take(kept), VALIDATION: train.take(held)}
+    return plan, sets
+
+
+def _plan_limited(
+    config: Config, problem: Problem, train: Rows, has_evals: bool, splits: list[Split]
+) -> Plan:
+    rounds, trees, n_rows = config.rounds, config.trees, problem.n_rows
+    fraction = rounds.validation_fraction
+    if has_evals or not rounds.early_stopping:
+        return Plan(stops=bool(rounds.early_stopping))
+    if splits:
+        return Plan(folds=splits[-1:])
+    if is_auto(rounds.early_stopping) and _count_samples(problem, train) <= automatic.STOPPING_ROWS:
+        may_overfit = rounds.max_iter * trees.learning_rate > automatic.CHECKED_REACH
+        may_overfit &= trees.min_samples_leaf > 1  # or the user wants every row fitted
+        # A user's loss may hold data of its own for each row, which folds would not match.
+        is_plain = train.units is None and not (rounds.warm_start or problem.loss.is_custom)
+        if not (may_overfit and is_plain and fraction and n_rows >= automatic.CHECKED_ROWS):
+            return Plan()
+        if automatic.has_few_events(problem.n_events, n_rows, held_out=0):
+            return Plan(folds=draw_folds(config, problem, train))
+        return Plan(checks_signal=True)
+    if fraction is None:
+        return Plan(stops=True)
+    if automatic.has_few_events(problem.n_events, n_rows, fraction) and not rounds.warm_start:
+        return Plan(folds=draw_folds(config, problem, train))
+    return Plan(stops=True, holds_out=True)
+
+
+def _plan_open_ended(
+    config: Config, problem: Problem, train: Rows, has_evals: bool, splits: list[Split]
+) -> Plan:
+    fraction, n_rows = config.rounds.validation_fraction, problem.n_rows
+    if not config.rounds.early_stopping or (fraction is None and not has_evals):
+        raise ValueError(
+            "max_iter='auto' needs held-out rows, which early_stopping=False and "
+            "validation_fraction=None forbid. Give max_iter a number."
+        )
+    if has_evals:
+        return Plan(stops=True, max_iter=automatic.MAX_ROUNDS)
+    if splits:
+        return Plan(folds=splits)
+    if n_rows < automatic.TINY:
+        return Plan(max_iter=automatic.TINY_ROUNDS)
+    if automatic.has_few_events(problem.n_events, n_rows, fraction):
+        return Plan(folds=draw_folds(config, problem, train))
+    if n_rows > automatic.REFIT_ROWS:
+        return Plan(stops=True, holds_out=True, max_iter=automatic.MAX_ROUNDS)
+    n_folds = automatic.count_folds(_count_samples(problem, train), fraction)
+    return Plan(folds=_draw(problem, train, fraction, n_folds, config.seed))
+
+
+def draw_folds(
+    config: Config, problem: Problem, train: Rows, n_folds: int = automatic.MAX_FOLDS
+) -> list[Split]:
+    """Hold out enough rows to judge a weak signal, or rare events.
+
+    Without a `random_state` they are always the same, as a small fit otherwise is.
+    """
+    seed = config.seed if config.is_seeded else 0
+    return _draw(problem, train, automatic.FOLD_SHARE, n_folds, seed)
+
+
+def _draw(problem: Problem, train: Rows, size: float, n_folds: int, seed: int) -> list[Split]:
+    seed = derive(seed, Purpose.HOLDOUT)
+    return [_draw_split(problem, train, size, derive(seed, -fold)) for fold in range(n_folds)]
+
+
+def _draw_split(problem: Problem, train: Rows, size: float, seed: int) -> Split:
+    if train.groups is not None:
+        raise ValueError(
+            "groups needs a splitter as validation_fraction, such as GroupShuffleSplit()."
+        )
+    is_held = problem.task.hold_out(train.labels, problem.loss, size, seed)
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def _count_samples(problem: Problem, train: Rows) -> int:
+    return train.labels.cluster.position(problem.task.count_samples(train.labels))[1]

@@ -1,0 +1,1 @@
+"""What regression, classification and ranking do differently: their targets and losses."""

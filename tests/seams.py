@@ -1,0 +1,38 @@
+"""The few places at which tests reach past an estimator, into the engine."""
+
+from dataclasses import replace
+
+from sklearn.base import clone
+
+from hgbt.estimators.base import make_config
+from hgbt.estimators.fitted import fitted_attributes
+from hgbt.model.model import Fitted
+from hgbt.training.fit import Context, fit
+from hgbt.training.rows import Dataset
+
+
+def forest_of(estimator):
+    return estimator.model_.forest
+
+
+def features_of(estimator):
+    return estimator.model_.features
+
+
+def with_model(estimator, **parts):
+    """Return a fitted estimator with some parts of its model replaced."""
+    return _holding(estimator, Fitted(replace(estimator.model_, **parts), estimator.report_))
+
+
+def fit_in(estimator, X, y, *, evals={}, metrics={}, context={}, **arguments):  # noqa: B006
+    """Fit a clone in a `Context` of these fields. `evals` holds the (X, y) of each named set."""
+    config = make_config(estimator)
+    config = replace(config, metrics={**config.metrics, **metrics})
+    sets = {name: Dataset(*rows) for name, rows in evals.items()}
+    return _holding(estimator, fit(config, Dataset(X, y, **arguments), sets, Context(**context)))
+
+
+def _holding(estimator, fitted):
+    estimator = clone(estimator)
+    vars(estimator).update(fitted_attributes(fitted))
+    return estimator

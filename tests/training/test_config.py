@@ -1,0 +1,49 @@
+from dataclasses import FrozenInstanceError, fields
+
+import numpy as np
+import pytest
+
+from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor, preset
+from hgbt.estimators.base import make_config
+from hgbt.losses.regression import SquaredError
+from hgbt.table.labels import Labels
+
+
+def test_resolving_leaves_numbers_in_a_copy():
+    config = make_config(HistGBRegressor(**preset("accurate"), max_depth=None, min_split_gain=1))
+    before = dict(config.parameters)
+    resolved = config.resolve(SquaredError(), Labels(np.zeros((1, 500))), 8)
+    assert config.parameters == before and not config.chosen
+    for each in fields(resolved.trees):
+        assert type(getattr(resolved.trees, each.name)) is each.type
+    assert resolved.chosen["learning_rate"] == resolved.trees.learning_rate
+    for frozen, name in (resolved, "seed"), (resolved.trees, "max_depth"):
+        with pytest.raises(FrozenInstanceError):
+            setattr(frozen, name, 1)
+
+
+@pytest.mark.parametrize("kind", [HistGBRegressor, HistGBClassifier, HistGBRanker])
+def test_every_parameter_is_documented(kind):
+    lines = (HistGBRegressor.__doc__ + kind.__doc__).splitlines()
+    documented = {
+        name
+        for line in lines
+        for name in line.split(" : ")[0].replace(",", "").split()
+        if " : " in line
+    }
+    assert kind().get_params().keys() <= documented
+
+
+def test_a_subclass_may_have_its_own_parameters_and_attributes():
+    class Shifted(HistGBRegressor):
+        def __init__(self, shift, max_iter=3, scoring="r2", early_stopping=True):
+            super().__init__(max_iter=max_iter, scoring=scoring, early_stopping=early_stopping)
+            self.shift = shift
+
+        def fit(self, X, y):
+            self.mean_ = y.mean()
+            return super().fit(X, y + self.shift)
+
+    X = np.arange(200.0)[:, None]
+    model = Shifted(1000).fit(X, X[:, 0]).fit(X, X[:, 0])
+    assert model.mean_ == 99.5 and model.predict(X).min() > 1000
