@@ -27,7 +27,7 @@ EXTRA = {  # as a search fits them, with early stopping left at its default
 PRESETS = {
     "1000x20, preset": table(1000, 20),
     "20000x30, preset": table(20_000, 30),
-    "3000x500, preset": table(3000, 500),
+    "3000x100, preset": table(3000, 100),
 }
 ALL = CASES | EXTRA | PRESETS
 

@@ -111,8 +111,9 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
 
     def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
         """Return raw scores, or what the link makes of them."""
-        source = self._open(X)
-        return predict(self.model_, source, offset, n_iter, is_raw, self.n_jobs)
+        model = getattr(self, "model_", None) or self._fitted().model
+        source = model.open(X, type(self).__name__)
+        return predict(model, source, offset, n_iter, is_raw, self.n_jobs)
 
     def _predict_stages(self, X: Any, offset: Any, is_raw: bool) -> Iterator[Array]:
         source = self._open(X)

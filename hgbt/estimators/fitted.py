@@ -41,9 +41,7 @@ class FittedMixin:
         return Fitted(self.model_, self.report_)
 
     def _open(self, X: Any) -> Source:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self.model_.open(X, type(self).__name__)
+        return self._fitted().model.open(X, type(self).__name__)
 
     def __hgbt_view__(self) -> ModelView:
         model, report = self._fitted()

@@ -14,6 +14,7 @@ from hgbt.jit.views import Array
 N_BUCKETS, BUCKET_SHIFT = 1024, 48
 FIRST_BUCKET = (1023 << (52 - BUCKET_SHIFT)) - N_BUCKETS + 1
 IMPORTANCES = np.sqrt(((np.arange(N_BUCKETS) + FIRST_BUCKET) << BUCKET_SHIFT).view(np.float64))
+SLOPES = np.append(0, 1 / IMPORTANCES[::-1])  # that make no bucket certain, the last, and so on
 DEFAULT_SUBSAMPLE = 0.5
 
 
@@ -60,11 +61,10 @@ class MinimalVariance(Sampler):
     hessian_share = 0.5
 
     def chances(self, counts: Array) -> tuple[Array, Array]:
+        n_rows, sizes = counts.sum(), np.zeros(N_BUCKETS + 1)
         # The expected number of rows drawn, if those from each bucket up were certain.
-        sizes = counts.sum() - counts.cumsum() + np.cumsum(counts * IMPORTANCES) / IMPORTANCES
-        slope = np.interp(
-            self.rate * counts.sum(), np.append(0, sizes[::-1]), np.append(0, 1 / IMPORTANCES[::-1])
-        )
+        sizes[:0:-1] = n_rows - counts.cumsum() + (counts * IMPORTANCES).cumsum() / IMPORTANCES
+        slope = np.interp(self.rate * n_rows, sizes, SLOPES)
         return np.zeros(N_BUCKETS), np.minimum(1, slope * IMPORTANCES)
 
 

@@ -91,8 +91,7 @@ class Loss(Struct):
 
         def mean() -> float:
             team.do(job)
-            summation.add_up(team)
-            return summation.sum(0, 0) / total_weight
+            return float(summation.compute(team)[0, 0]) / total_weight
 
         return mean
 

@@ -61,6 +61,7 @@ class Summation(Struct):
     chunk_size: int
     peaks: Array  # (n_rows, n_chunks, width): magnitudes as bits, among which NaN is the largest
     totals: Array  # (n_rows, n_chunks, width)
+    sums: Array  # (n_rows, width)
     bits: int
     kept_bits: int
 
@@ -75,10 +76,11 @@ class Summation(Struct):
         self.values, self.cluster = values, cluster
         n_chunks, self.chunk_size = cut_into_chunks(values.shape[1])
         self.peaks, self.totals = np.zeros((2, len(values), n_chunks, width), np.int64)
+        self.sums = np.zeros((len(values), width))
         self.bits = min(MAX_BITS, 62 - int(n_terms).bit_length())
         self.kept_bits = MAGNITUDE if magnitudes else ALL_BITS
         self.n_tasks = len(values) * n_chunks
-        self._passes = _Peaks(self), _Totals(self)
+        self._passes = _Peaks(self), _Totals(self), _Sums(self)
 
     def find_peaks(self, team: Team) -> None:
         team.do(self._passes[0])
@@ -93,10 +95,8 @@ class Summation(Struct):
     def compute(self, team: Team) -> Array:
         """Return the sums, of shape (n_rows, width)."""
         self.add_up(team)
-        n_rows, _, width = self.totals.shape
-        return np.array(
-            [[self.sum(row, series) for series in range(width)] for row in range(n_rows)]
-        )
+        team.do(self._passes[2])
+        return self.sums.copy()
 
     @kernel
     def chunk(self, task: int) -> tuple[int, int, Array]:
@@ -171,6 +171,19 @@ class _Totals(_Pass):
         clear(totals)
         for lane in range(4):
             totals[lane % len(totals)] += found[lane]
+
+
+class _Sums(_Pass):
+    def __init__(self, summation: Summation) -> None:
+        super().__init__(summation)
+        self.n_tasks = 1
+
+    @kernel
+    def run(self, task: int, thread: int) -> None:
+        sums = self.summation.sums
+        for row in range(len(sums)):
+            for series in range(sums.shape[1]):
+                sums[row, series] = self.summation.sum(row, series)
 
 
 def exact_sum(terms: Array, cluster: Cluster = ALONE) -> float:

@@ -32,7 +32,6 @@ from hgbt.learners.host_scores import HostScores
 from hgbt.learners.recipe import Recipe
 from hgbt.model.forest import Forest
 from hgbt.model.model import TRAIN
-from hgbt.numeric.draws import Purpose, derive
 from hgbt.numeric.sums import fix_weights, padded
 
 NEVER = 2**62
@@ -96,13 +95,13 @@ class CpuLearner:
             labels, self.scores[TRAIN].values, grad_hess, team
         )
         self._sampling = recipe.sampler and RowSampling(
-            recipe.sampler, grad_hess, self._sample, team, cluster
+            recipe.sampler, recipe.seed, grad_hess, self._sample, team, cluster
         )
 
     def grow_round(self, number: int) -> None:
         self._fill_gradients()
         if self._sampling:
-            self._sampling.draw(derive(derive(self._recipe.seed, Purpose.ROWS), number))
+            self._sampling.draw(number)
         self._gradients.convert(self._team)
         self._noise.update(self._team)
         for grower in self._growers:

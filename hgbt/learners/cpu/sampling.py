@@ -10,11 +10,12 @@ from hgbt.jit.views import Array, clear, flat
 from hgbt.learners.cpu.partition import RowSample
 from hgbt.learners.sampling import BUCKET_SHIFT, FIRST_BUCKET, N_BUCKETS, Sampler
 from hgbt.numeric.cluster import Cluster
-from hgbt.numeric.draws import derive
+from hgbt.numeric.draws import Purpose, derive
 from hgbt.numeric.sums import Summation
 
 TILE = 512
 DROPPED, DRAWN, CERTAIN = range(3)
+ROUND, IS_CHOOSING = range(2)  # the state; a pass over the rows either counts them or chooses
 
 
 class RowSampling(Job):
@@ -28,12 +29,18 @@ class RowSampling(Job):
     limits: Array  # per bucket and fate: a row is certain, or else drawn, if its hash is below
     weights: Array  # per bucket and fate
     scratch: Array
+    state: Array
     seed: int
     first_row: int
-    is_choosing: int
 
     def __init__(
-        self, sampler: Sampler, grad_hess: Array, sample: RowSample, team: Team, cluster: Cluster
+        self,
+        sampler: Sampler,
+        seed: int,
+        grad_hess: Array,
+        sample: RowSample,
+        team: Team,
+        cluster: Cluster,
     ) -> None:
         self.sampler, self.team, self.cluster = sampler, team, cluster
         self.n_tasks, self.grad_hess, self.sample = len(sample.sizes), grad_hess, sample
@@ -44,20 +51,19 @@ class RowSampling(Job):
         self.limits, self.weights = np.zeros((N_BUCKETS, 4), np.int64), np.zeros((N_BUCKETS, 4))
         self.weights[:, CERTAIN] = 1
         self.scratch = np.empty((team.size, TILE))
-        self.seed = 0
+        self.seed, self.state = derive(seed, Purpose.ROWS), np.zeros(2, np.int64)
         self.first_row = cluster.position(len(self.buckets))[0]
-        self.is_choosing = False
 
-    def draw(self, seed: int) -> None:
+    def draw(self, round_number: int) -> None:
         if self.sampler.hessian_share is not None:
             self._choose_factors(self.sampler.hessian_share)
-            self.is_choosing = False
+            self.state[IS_CHOOSING] = False
             self.team.do(self)
         certain, drawn = self.sampler.chances(self.cluster.sum(self.counts.sum(axis=0)))
         self.limits[:, CERTAIN] = certain * 2.0**62
         self.limits[:, DRAWN] = (certain + (1 - certain) * drawn) * 2.0**62
         np.divide(1, drawn, self.weights[:, DRAWN], where=drawn > 0)
-        self.seed, self.is_choosing = seed, True
+        self.state[:] = round_number, True
         self.team.do(self)
         self.sample.n_total = int(self.cluster.sum(self.sample.sizes.sum()))
 
@@ -76,12 +82,12 @@ class RowSampling(Job):
     @kernel
     def run(self, task: int, thread: int) -> None:
         begin, end = self.sample.bounds[task], self.sample.bounds[task + 1]
-        n_chosen = 0
-        if not self.is_choosing:
+        n_chosen, is_choosing = 0, self.state[IS_CHOOSING]
+        if not is_choosing:
             clear(self.counts[task])
         for start in range(begin, end, TILE):
             tile = self.scratch[thread][: minimum(TILE, end - start)]
-            if self.is_choosing:
+            if is_choosing:
                 n_chosen += self.choose(start, tile, self.sample.rows[begin + n_chosen :])
             else:
                 self.count(start, tile, self.counts[task])
@@ -109,7 +115,7 @@ class RowSampling(Job):
     @outlined
     def choose(self, start: int, weights: Array, chosen: Array) -> int:
         buckets, limits, table = self.buckets[start:], flat(self.limits), flat(self.weights)
-        seed, first, n_chosen = self.seed, self.first_row + start, 0
+        seed, first, n_chosen = derive(self.seed, self.state[ROUND]), self.first_row + start, 0
         for i in range(len(weights)):
             bits, entry = derive(seed, first + i) >> 1, 4 * buckets[i]
             is_chosen = bits < limits[entry + DRAWN]
