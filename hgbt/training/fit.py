@@ -28,7 +28,7 @@ THREAD_WORK = 2000  # rows times columns times outputs that keep a thread busy
 
 @dataclass(frozen=True)
 class Context:
-    """Where a fit runs, and who watches it. None of this changes the model."""
+    """Where a fit runs, and who watches it."""
 
     cluster: Cluster = ALONE
     make_learner: LearnerFactory = CpuLearner
@@ -63,7 +63,7 @@ def fit(
         folds = Folds(trainer, plan, sets[TRAIN], tables, data)
         search = folds.search(plan.folds) if plan.folds else None
         later_folds = folds if plan.checks_signal else None
-        del folds  # or the rows would stay in memory without their bundles too
+        del folds  # a large fit must not keep its bins twice, bundled and not
         data = data.bundled(config.bins)
 
         checkpoint = context.checkpoint
@@ -77,9 +77,9 @@ def fit(
         del train, evals, sets, watched, inference, tables  # a worker so frees its raw rows
 
         callbacks = [stack.enter_context(callback(progress)) for callback in context.callbacks]
-        if later_folds:
+        if later_folds:  # most small fits need no folds, and their first round tells which do
             boost([booster], monitor, 1, callbacks)
-            progress.search = later_folds.search_if_weak(booster)
+            progress.search = later_folds.search_if_weak(booster)  # which may lower `max_rounds`
         boost([booster], monitor, progress.max_rounds, callbacks)
     return progress.finish()
 

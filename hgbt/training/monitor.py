@@ -1,7 +1,7 @@
 """The round loop, and the monitor that scores each round and says when it is over."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from hgbt.boosting.booster import Booster
 from hgbt.model.model import LOSS, History, main_scores
@@ -35,17 +35,11 @@ class Monitor:
     ) -> None:
         metrics = {**metrics, LOSS: NegativeLoss()}
         self.n_rounds, self.is_stopped = n_rounds, False
-        # A warm start's scores go on only if every set has them, and only for the first metric.
         known = {name: main_scores(earlier, name)[:n_rounds].tolist() for name in sets}
-        is_whole = all(len(scores) == n_rounds for scores in known.values())
-        self._n_unknown = 0 if is_whole else n_rounds  # the rounds before the history begins
-        self.history: History = {
-            name: {
-                key: scores if is_whole and not place else [math.nan] * (n_rounds * is_whole)
-                for place, key in enumerate(metrics)
-            }
-            for name, scores in known.items()
-        }
+        if any(len(scores) < n_rounds for scores in known.values()):
+            known = {name: [] for name in sets}
+        self._first_round = n_rounds - min(map(len, known.values()), default=0)  # of the history
+        self.history = {name: _continue(scores, metrics) for name, scores in known.items()}
         self._scorers = [
             (self.history[name][key], metric.bind(folds))
             for name, folds in sets.items()
@@ -68,7 +62,7 @@ class Monitor:
 
     def copy_history(self) -> History:
         """Leave out what an interrupted round has added."""
-        end = self.n_rounds + 1 - self._n_unknown
+        end = self.n_rounds + 1 - self._first_round
         return {
             name: {metric: scores[:end] for metric, scores in series.items()}
             for name, series in self.history.items()
@@ -101,3 +95,8 @@ def boost(
         monitor.end_round()
         for callback in callbacks:
             monitor.is_stopped |= callback.end_round()
+
+
+def _continue(scores: list[float], metrics: Collection[str]) -> dict[str, list[float]]:
+    """Begin the first metric's series with a warm start's scores, and the others with NaN."""
+    return {name: [math.nan] * len(scores) for name in metrics} | {next(iter(metrics)): scores}

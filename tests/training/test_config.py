@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor, preset
+from hgbt.binning.mapper import BinSettings
 from hgbt.estimators.base import make_config
+from hgbt.learners.recipe import TreeSettings
+from hgbt.learners.sampling import SamplingSettings
 from hgbt.losses.regression import SquaredError
 from hgbt.table.labels import Labels
+from hgbt.training.config import RoundSettings
 
 
 def test_resolving_leaves_numbers_in_a_copy():
@@ -47,3 +51,13 @@ def test_a_subclass_may_have_its_own_parameters_and_attributes():
     X = np.arange(200.0)[:, None]
     model = Shifted(1000).fit(X, X[:, 0]).fit(X, X[:, 0])
     assert model.mean_ == 99.5 and model.predict(X).min() > 1000
+
+
+@pytest.mark.parametrize("kind", [HistGBRegressor, HistGBClassifier, HistGBRanker])
+def test_every_parameter_is_read_by_some_part_of_a_fit(kind):
+    config = make_config(kind())
+    sections = TreeSettings, SamplingSettings, BinSettings, RoundSettings, config.task
+    in_sections = {each.name for section in sections for each in fields(section)}
+    on_columns = {"categorical_features", "monotonic_cst", "interaction_cst", "target_statistics"}
+    others = {"offset_column", "qid_column", "scoring", "n_jobs", "verbose"}
+    assert config.parameters.keys() <= in_sections | on_columns | others

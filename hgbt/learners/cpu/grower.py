@@ -78,10 +78,8 @@ class Grower(Job):
     @kernel
     def start_leaf(self, leaf: Node, bounds: Node, parent: int, depth: int) -> None:
         leaf.parent, leaf.left, leaf.depth, leaf.slot = parent, NONE, depth, NONE
-        value = self.criterion.best_value(
-            float(leaf.sum_gradients), float(leaf.sum_hessians), bounds
-        )
-        leaf.value = value if leaf.sum_hessians else 0.0
+        gradients, hessians = float(leaf.sum_gradients), float(leaf.sum_hessians)
+        leaf.value = self.criterion.best_value(gradients, hessians, bounds) if hessians else 0.0
 
     @kernel
     def can_split(self, node: Node) -> bool:
@@ -98,14 +96,9 @@ class Grower(Job):
         split = self.trees.splits[splitting.output, index]
         parent, left, right = nodes[index], nodes[first_child], nodes[first_child + 1]
         parent.left = first_child
-        left.sum_gradients, right.sum_gradients = (
-            split.left_gradients,
-            parent.sum_gradients - split.left_gradients,
-        )
-        left.sum_hessians, right.sum_hessians = (
-            split.left_hessians,
-            parent.sum_hessians - split.left_hessians,
-        )
+        left.sum_gradients, left.sum_hessians = split.left_gradients, split.left_hessians
+        right.sum_gradients = parent.sum_gradients - left.sum_gradients
+        right.sum_hessians = parent.sum_hessians - left.sum_hessians
         left.count, right.count = split.left_count, parent.count - split.left_count
         self.start_leaf(left, parent, index, parent.depth + 1)
         self.start_leaf(right, parent, index, parent.depth + 1)

@@ -24,13 +24,13 @@ class HistogramBuilder(Struct):
     layout: Layout
     partition: Partition
     gradients: FixedPoint
-    batch_cells: Array  # per thread
+    batch_terms: Array  # per thread
     batch_packs: Array  # per thread
     one_row: Array  # what a row adds to a plane of counts
 
     def __init__(self, layout: Layout, partition: Partition, gradients: FixedPoint, n_threads: int):
         self.layout, self.partition, self.gradients = layout, partition, gradients
-        self.batch_cells = aligned_empty((n_threads, 2 * BATCH))
+        self.batch_terms = aligned_empty((n_threads, 2 * BATCH))
         self.batch_packs = aligned_empty((n_threads, BLOCK_PACKS * PACK_ROOM))
         self.one_row = np.array([0, 1])
 
@@ -38,40 +38,43 @@ class HistogramBuilder(Struct):
     def add_rows(
         self, group: Group, output: int, node: int, shard: int, histogram: Array, thread: int
     ) -> None:
-        """Add the rows that a shard has in a node to a group's cells."""
+        """Add the rows that a shard has in a node to a group's cells.
+
+        `terms` are what the rows add: their gradients, hessians and counts of one.
+        """
         layout, ranges = self.layout, self.partition.ranges[shard, node]
         for plane in range(len(histogram)):
-            cells, step = (self.one_row, 0) if plane else (self.gradients.cells(output), 2)
+            terms, step = (self.one_row, 0) if plane else (self.gradients.cells(output), 2)
             for begin in range(ranges[BEGIN], ranges[END], BATCH):
                 n_rows = minimum(BATCH, ranges[END] - begin)
                 rows = self.partition.rows[begin : begin + n_rows + AHEAD]
                 if group.store == BYTES:
-                    self.add_packs(group, rows, cells, step, histogram[plane], thread)
+                    self.add_packs(group, rows, terms, step, histogram[plane], thread)
                 elif group.store == WORDS:
                     first_cell = layout.column_cells[len(layout.binned.bytes) + group.begin]
                     sums = histogram[plane][2 * first_cell :]
-                    _add_words(layout.binned.words[group.begin], rows, cells, step, sums)
+                    _add_words(layout.binned.words[group.begin], rows, terms, step, sums)
                 else:
                     starts = layout.row_starts[group.begin]
-                    _add_entries(starts, layout.entry_cells, rows, cells, step, histogram[plane])
+                    _add_entries(starts, layout.entry_cells, rows, terms, step, histogram[plane])
 
     @kernel
     def add_packs(
-        self, group: Group, rows: Array, cells: Array, step: int, sums: Array, thread: int
+        self, group: Group, rows: Array, terms: Array, step: int, sums: Array, thread: int
     ) -> None:
         """Gather a batch from memory once, then pass over it for each pack."""
         layout, n_rows = self.layout, len(rows) - AHEAD
         stride, n_packs = layout.packs.shape[2], group.end - group.begin
         block = flat(layout.packs[group.begin // stride])[group.begin % stride :]
-        batch_cells, batch_packs = self.batch_cells[thread], self.batch_packs[thread]
+        batch_terms, batch_packs = self.batch_terms[thread], self.batch_packs[thread]
         if n_packs == BLOCK_PACKS:
-            _gather(block, BLOCK_PACKS, BLOCK_PACKS, rows, cells, step, batch_packs, batch_cells)
+            _gather(block, BLOCK_PACKS, BLOCK_PACKS, rows, terms, step, batch_packs, batch_terms)
         else:
-            _gather(block, stride, n_packs, rows, cells, step, batch_packs, batch_cells)
+            _gather(block, stride, n_packs, rows, terms, step, batch_packs, batch_terms)
         for pack in range(n_packs):
             first = layout.pack_starts[group.begin + pack]
             first_cells = layout.column_cells[first : layout.pack_starts[group.begin + pack + 1]]
-            _add_pack(batch_packs[pack * PACK_ROOM :][:n_rows], batch_cells, first_cells, sums)
+            _add_pack(batch_packs[pack * PACK_ROOM :][:n_rows], batch_terms, first_cells, sums)
 
 
 @inline
@@ -80,16 +83,16 @@ def _gather(
     stride: int,
     n_packs: int,
     rows: Array,
-    cells: Array,
+    terms: Array,
     step: int,
     batch_packs: Array,
-    batch_cells: Array,
+    batch_terms: Array,
 ) -> None:
     for i in range(len(rows) - AHEAD):
         row, later = rows[i], rows[i + AHEAD]
         prefetch(block, stride * later)
-        prefetch(cells, step * later)
-        store(batch_cells, 2 * i, load(cells, step * row, 2))
+        prefetch(terms, step * later)
+        store(batch_terms, 2 * i, load(terms, step * row, 2))
         for pack in range(BLOCK_PACKS):
             if pack < n_packs:
                 batch_packs[pack * PACK_ROOM + i] = block[stride * row + pack]
@@ -106,22 +109,22 @@ def _column_sums(sums: Array, first_cells: Array, column: int) -> Array:
 
 
 @outlined
-def _add_pack(words: Array, cells: Array, first_cells: Array, sums: Array) -> None:
+def _add_pack(words: Array, terms: Array, first_cells: Array, sums: Array) -> None:
     width = len(first_cells)
     if width == 8:  # a constant width compiles to a loop with no tests in it
-        _add_columns(words, cells, first_cells, sums, 8)
+        _add_columns(words, terms, first_cells, sums, 8)
     elif width == 7:
-        _add_columns(words, cells, first_cells, sums, 7)
+        _add_columns(words, terms, first_cells, sums, 7)
     elif width == 6:
-        _add_columns(words, cells, first_cells, sums, 6)
+        _add_columns(words, terms, first_cells, sums, 6)
     elif width == 5:
-        _add_columns(words, cells, first_cells, sums, 5)
+        _add_columns(words, terms, first_cells, sums, 5)
     else:
-        _add_columns(words, cells, first_cells, sums, minimum(width, 4))
+        _add_columns(words, terms, first_cells, sums, minimum(width, 4))
 
 
 @inline
-def _add_columns(words: Array, cells: Array, first_cells: Array, sums: Array, width: int) -> None:
+def _add_columns(words: Array, terms: Array, first_cells: Array, sums: Array, width: int) -> None:
     columns = (  # a tuple stays in registers
         _column_sums(sums, first_cells, 0),
         _column_sums(sums, first_cells, 1),
@@ -133,34 +136,34 @@ def _add_columns(words: Array, cells: Array, first_cells: Array, sums: Array, wi
         _column_sums(sums, first_cells, 7),
     )
     for i in range(len(words)):
-        word, cell = words[i], load(cells, 2 * i, 2)
+        word, term = words[i], load(terms, 2 * i, 2)
         for column in range(PACK_BYTES):
             if column >= width:
                 break
-            _add(columns[column], word & 255, cell)
+            _add(columns[column], word & 255, term)
             word = shift_right(word, 8)
 
 
 @outlined
-def _add_words(codes: Array, rows: Array, cells: Array, step: int, sums: Array) -> None:
+def _add_words(codes: Array, rows: Array, terms: Array, step: int, sums: Array) -> None:
     for i in range(len(rows) - AHEAD):
         prefetch(codes, rows[i + AHEAD])
-        prefetch(cells, step * rows[i + AHEAD])
-        _add(sums, codes[rows[i]], load(cells, step * rows[i], 2))
+        prefetch(terms, step * rows[i + AHEAD])
+        _add(sums, codes[rows[i]], load(terms, step * rows[i], 2))
 
 
 @outlined
 def _add_entries(
-    starts: Array, entries: Array, rows: Array, cells: Array, step: int, sums: Array
+    starts: Array, entries: Array, rows: Array, terms: Array, step: int, sums: Array
 ) -> None:
     for i in range(len(rows) - AHEAD):
         prefetch(starts, rows[i + AHEAD])
-        prefetch(cells, step * rows[i + AHEAD])
+        prefetch(terms, step * rows[i + AHEAD])
         prefetch(entries, starts[rows[i + AHEAD // 2]])
         row = rows[i]
-        cell = load(cells, step * row, 2)
+        term = load(terms, step * row, 2)
         for entry in range(starts[row], starts[row + 1]):
-            _add(sums, entries[entry], cell)
+            _add(sums, entries[entry], term)
 
 
 @kernel
@@ -184,7 +187,7 @@ def accumulate(cells: Array, carries: Array, total: Numbers, parent: Array) -> N
     """Make the cells of some features cumulative, and take them from their parent's if given.
 
     A cell becomes the node's total less the feature's later cells, so bin 0 need not be filled.
-    This runs backwards over pairs of cells, and starts afresh where `carries` ends a feature.
+    This runs backwards over pairs of cells, and `carries` is 0 at a feature's first pair.
     For the counts of a node of 14 rows:
 
         feature       a  a    a  a    b  b

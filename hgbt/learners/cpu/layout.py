@@ -1,7 +1,8 @@
 """The training rows' bin numbers, stored by row so that histograms fill quickly.
 
 A histogram is one flat run of cells, with a cell for each bin of each feature. Here a, b and c are
-columns of bytes, d has 16-bit bins, and e, f and g are sparse:
+columns of bytes, which two threads share. d has 16-bit bins, and e, f and g are sparse. The padding
+between columns is left out:
 
     cells       a a a a | b b b b | c c c c | d d d d d d d d | e e f f g g
     segments    0       | 1       | 2       | 3               | 4

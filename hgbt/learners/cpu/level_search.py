@@ -84,11 +84,8 @@ class LevelSearch(ThresholdSearch):
                 trial.gain_key = key_of(trial.gain)
             if is_better(trial.gain_key, feature, best):
                 best.gain_key, best.gain, best.feature = trial.gain_key, trial.gain, feature
-                best.left_gradients, best.left_hessians, best.left_count = (
-                    trial.left_gradients,
-                    trial.left_hessians,
-                    trial.left_count,
-                )
+                best.left_gradients, best.left_hessians = trial.left_gradients, trial.left_hessians
+                best.left_count = trial.left_count
                 has_missing = self.sums_at(histogram, first + record.n_bins - 1)[2] < node.count
                 best.missing_left = not has_missing and 2 * best.left_count > node.count
                 best.last_bin, best.n_levels, best.has_missing = NONE, 0, has_missing

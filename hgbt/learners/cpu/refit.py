@@ -108,9 +108,8 @@ class Refitting(Job):
             node = nodes[i]
             if node.left != NONE:
                 left, right = nodes[node.left], nodes[node.left + 1]
-                node.value = left.value + (right.value - left.value) * (
-                    right.sum_hessians / node.sum_hessians
-                )
+                right_share = right.sum_hessians / node.sum_hessians
+                node.value = left.value + (right.value - left.value) * right_share
         nodes[0].lower, nodes[0].upper = -self.max_step, self.max_step
         for i in range(len(nodes)):
             node = nodes[i]

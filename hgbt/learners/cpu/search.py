@@ -185,7 +185,7 @@ class ThresholdSearch(Struct):
             cell           0  1    2  3    4  5
             rows left     90 100  98 100  60 100    of 100, and a leaf needs 5
             gain          12  -    -  -   55  -
-            gain_bounds   55|4                      so only g is searched
+            gain_bounds   55, at cell 4             so only g is searched
         """
         criterion, gradients = self.criterion, self.criterion.gradients
         cells, counted = histogram[0], histogram[len(histogram) - 1]

@@ -3,12 +3,12 @@
 Only the small sibling is summed from its rows. The large one inherits its parent's histogram, less
 the small one's. For each segment of a group, while its cells are in cache:
 
-    small node's rows --add_rows--> own         3  5  2  4     sums by bin
+    small node's rows --add_rows--> own         4  3  5  2     sums by bin
                                       | accumulate
-                                    own         3  8 10 14 --> search --> candidates[group, SMALL]
-    parent's histogram              inherited   9 15 22 30
+                                    own         4  7 12 14 --> search --> candidates[group, SMALL]
+    parent's histogram              inherited   9 15 22 30     cumulative already
                                       | less own
-                                    inherited   6  7 12 16 --> search --> candidates[group, LARGE]
+                                    inherited   5  8 10 16 --> search --> candidates[group, LARGE]
 
 Dense features are all searched. Sparse ones are so many and so small that `screen` first bounds
 their gains, and only those that may still win are searched.
