@@ -11,17 +11,27 @@ from hgbt.training.fit import Context, fit
 from hgbt.training.rows import Dataset
 
 
+def model_of(estimator):
+    return estimator._fitted_model
+
+
+def report_of(estimator):
+    return estimator._fit_report
+
+
 def forest_of(estimator):
-    return estimator.model_.forest
+    return estimator._fitted_model.forest
 
 
 def features_of(estimator):
-    return estimator.model_.features
+    return estimator._fitted_model.features
 
 
 def with_model(estimator, **parts):
     """Return a fitted estimator with some parts of its model replaced."""
-    return _holding(estimator, Fitted(replace(estimator.model_, **parts), estimator.report_))
+    return _holding(
+        estimator, Fitted(replace(estimator._fitted_model, **parts), estimator._fit_report)
+    )
 
 
 def fit_in(estimator, X, y, *, evals={}, metrics={}, context={}, **arguments):  # noqa: B006

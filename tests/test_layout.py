@@ -62,7 +62,16 @@ def test_only_the_estimators_touch_an_estimator():
     estimator = hgbt.HistGBRanker(max_iter=1).fit([[0], [1]], [0, 1], qid=[0, 0])
     theirs = {*vars(estimator), *dir(hgbt.HistGBRegressor), *dir(estimator), "classes_"}
     fitted = {name for name in theirs if name.endswith("_") and not name.startswith("_")}
-    private = {"_fitted", "_open", "_keep", "_predict_stages", "get_params", "set_params"}
+    private = {
+        "_fitted_model",
+        "_fit_report",
+        "_fitted",
+        "_open",
+        "_keep",
+        "_predict_stages",
+        "get_params",
+        "set_params",
+    }
     assert private < theirs
     for path in SOURCES:
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))

@@ -111,13 +111,13 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
 
     def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
         """Return raw scores, or what the link makes of them."""
-        model = getattr(self, "model_", None) or self._fitted().model
+        model = getattr(self, "_fitted_model", None) or self._fitted().model
         source = model.open(X, type(self).__name__)
         return predict(model, source, offset, n_iter, is_raw, self.n_jobs)
 
     def _predict_stages(self, X: Any, offset: Any, is_raw: bool) -> Iterator[Array]:
         source = self._open(X)
-        return predict_stages(self.model_, source, offset, is_raw, self.n_jobs)
+        return predict_stages(self._fitted_model, source, offset, is_raw, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -131,7 +131,7 @@ def make_config(estimator: BaseHistGB) -> Config:
     check_parameters(type(estimator), parameters)
     state = parameters.pop("random_state")
     seed = (
-        estimator.report_.seed
+        estimator._fit_report.seed
         if estimator._is_warm()
         else int(check_random_state(state).randint(2**31))
     )

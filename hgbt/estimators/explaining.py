@@ -100,4 +100,4 @@ class ExplainingMixin(FittedMixin):
 
     def _table_of(self, X: Any) -> Table:
         source = self._open(X)
-        return self.model_.features.encode(source)
+        return self._fitted_model.features.encode(source)

@@ -1,5 +1,6 @@
 """A fitted estimator holds a `Model` and a `Report`. Its other attributes are read off those."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from hgbt.table.sources import Source
 
 
 class FittedMixin:
-    model_: Model
-    report_: Report
+    _fitted_model: Model
+    _fit_report: Report
     n_jobs: int | None
 
     @property
@@ -38,7 +39,12 @@ class FittedMixin:
     def _fitted(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return Fitted(self.model_, self.report_)
+        model = self._fitted_model
+        if model.classes is not None:
+            classes = np.array(vars(self).get("classes_", model.classes))  # users may rename them
+            if classes.shape == model.classes.shape and not np.array_equal(classes, model.classes):
+                model = replace(model, classes=classes)
+        return Fitted(model, self._fit_report)
 
     def _open(self, X: Any) -> Source:
         return self._fitted().model.open(X, type(self).__name__)
@@ -48,15 +54,15 @@ class FittedMixin:
         return ModelView(model, report.history, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "model_" in vars(self)
+        return "_fitted_model" in vars(self)
 
 
 def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
     model, report = fitted
     schema = model.features.schema
     attributes = {
-        "model_": model,
-        "report_": report,
+        "_fitted_model": model,
+        "_fit_report": report,
         "n_features_in_": schema.n_columns,
         "is_categorical_": schema.is_categorical if schema.levels else None,
         "n_trees_per_iteration_": model.forest.n_outputs,

@@ -187,7 +187,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Return R², or for a list of quantiles the mean share of pinball loss explained."""
         predicted = np.asarray(self.predict(X, offset=offset))  # Dask's is lazy
-        if not (quantiles := self.model_.link.quantiles):
+        if not (quantiles := self._fitted_model.link.quantiles):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         shares = [
             d2_pinball_score(y, column, sample_weight=sample_weight, alpha=quantile)

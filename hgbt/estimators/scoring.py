@@ -1,5 +1,6 @@
 """The user's `scoring` as a metric. A scorer wants an estimator, so it is shown a growing one."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,7 +11,7 @@ from sklearn.metrics import check_scoring
 
 from hgbt.jit.views import Array
 from hgbt.model.link import RAW
-from hgbt.model.model import LOSS, TRAIN, Fitted, Report
+from hgbt.model.model import LOSS, TRAIN, Fitted, Model, Report
 from hgbt.numeric.draws import Purpose, derive, spread
 from hgbt.training.metrics import Metric, Scorer, WatchedSet
 
@@ -41,22 +42,25 @@ class ScorerMetric:
         X, y = rows.as_given()
         scorer = check_scoring(self.estimator, self.estimator.scoring)
         arguments = self.estimator._scorer_arguments(rows.labels)
-        growing = self._make_growing(watched, X, shown)
+        growing = copy.copy(self.estimator)
+        growing._keep(Fitted(watched.start, Report(self.seed, {}, {}, True, [])))
+        growing._known = watched, X, shown
+        growing.__class__ = type(type(growing).__name__, (Growing, type(growing)), {})
         return lambda: float(scorer(growing, X, y, **arguments))
 
-    def _make_growing(self, watched: WatchedSet, known_X: Any, shown: Array) -> Any:
-        """Return the estimator as it stands, which already knows the scores of some rows."""
 
-        class Growing(type(self.estimator)):  # type: ignore[misc]
-            model_ = property(lambda _: watched.model())
+class Growing:
+    """Makes an estimator stand for the model as it grows, and know the scores of some rows."""
 
-            def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
-                if X is known_X and offset is None and n_iter is None:
-                    scores = watched.scored.scores.read()[:, shown]
-                    return (RAW if is_raw else watched.start.link).apply(scores)
-                return super()._predict(X, offset, n_iter, is_raw)
+    _known: tuple[WatchedSet, Any, Array]  # the set, some of its rows as X, and their numbers
 
-        growing: Any = Growing(**self.estimator.get_params(deep=False))
-        vars(growing).update(vars(self.estimator))
-        growing._keep(Fitted(watched.start, Report(self.seed, {}, {}, True, [])))
-        return growing
+    @property
+    def _fitted_model(self) -> Model:
+        return self._known[0].model()
+
+    def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
+        watched, known_X, shown = self._known
+        if X is known_X and offset is None and n_iter is None:
+            link = RAW if is_raw else watched.start.link
+            return link.apply(watched.scored.scores.read()[:, shown])
+        return super()._predict(X, offset, n_iter, is_raw)  # type: ignore[misc]

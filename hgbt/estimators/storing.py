@@ -1,5 +1,6 @@
 """The methods that save and pickle an estimator, and `load`."""
 
+import copyreg
 import os
 from importlib import import_module
 from typing import Any, ClassVar
@@ -44,7 +45,7 @@ class StoringMixin(FittedMixin):
         container.replace_file(path, content)
 
     def __getstate__(self) -> dict[str, Any]:
-        fitted = _fitted_names(self)
+        fitted = {*_fitted_names(self), "_fitted_model", "_fit_report"}
         return _describe(
             self, {name: item for name, item in vars(self).items() if name not in fitted}
         )
@@ -57,7 +58,7 @@ class StoringMixin(FittedMixin):
 
     def __copy__(self: Any) -> Any:
         """Share the model and its compiled forms: callbacks take a copy in every round."""
-        copy = type(self)(**self.get_params(deep=False))
+        copy = copyreg.__newobj__(type(self))  # type: ignore[attr-defined]  # as `copy.copy` does
         vars(copy).update(vars(self))
         return copy
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from hgbt.boosting.booster import Booster
-from hgbt.model.model import LOSS, History, main_scores
+from hgbt.model.model import LOSS, History
 from hgbt.training.metrics import Metric, NegativeLoss, WatchedSet
 from hgbt.training.stopping import Patience, StoppingRule
 
@@ -35,7 +35,9 @@ class Monitor:
     ) -> None:
         metrics = {**metrics, LOSS: NegativeLoss()}
         self.n_rounds, self.is_stopped = n_rounds, False
-        known = {name: main_scores(earlier, name)[:n_rounds].tolist() for name in sets}
+        known = {
+            name: earlier.get(name, {}).get(next(iter(metrics)), [])[:n_rounds] for name in sets
+        }
         if any(len(scores) < n_rounds for scores in known.values()):
             known = {name: [] for name in sets}
         self._first_round = n_rounds - min(map(len, known.values()), default=0)  # of the history

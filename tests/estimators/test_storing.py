@@ -22,7 +22,7 @@ from hgbt import HistGBClassifier, HistGBRegressor
 from hgbt.model import container
 from hgbt.model.state import describe_model
 from hgbt.model.versions import VERSION
-from tests.seams import forest_of
+from tests.seams import forest_of, model_of, report_of
 from tests.stored.models import KINDS, NAMES, fitted, make_frame, make_signal, outputs
 
 X = np.random.default_rng(0).normal(size=(200, 3))
@@ -79,11 +79,11 @@ def test_a_model_comes_back_whole(kind, trip, path):
     assert type(loaded) is type(model)
     assert loaded.get_params() == model.get_params()
     assert vars(loaded).keys() == vars(model).keys()
-    for name in vars(model).keys() - {"model_", "report_"}:
+    for name in vars(model).keys() - {"_fitted_model", "_fit_report"}:
         np.testing.assert_equal(getattr(loaded, name), getattr(model, name), err_msg=name)
     np.testing.assert_equal(forest_of(loaded).nodes, forest_of(model).nodes)
-    np.testing.assert_equal(describe_model(loaded.model_), describe_model(model.model_))
-    np.testing.assert_equal(vars(loaded.report_), vars(model.report_))
+    np.testing.assert_equal(describe_model(model_of(loaded)), describe_model(model_of(model)))
+    np.testing.assert_equal(vars(report_of(loaded)), vars(report_of(model)))
     assert loaded.categories_ == model.categories_
     assert loaded.feature_names_in_.tolist() == NAMES
     for some in rows, rows[:3]:

@@ -23,7 +23,7 @@ from hgbt.model.forest import LEVELS, NO_CHILD, THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW
 from hgbt.predict.engines import predict_rows
 from hgbt.predict.models import predict
-from tests.seams import features_of, forest_of, with_model
+from tests.seams import features_of, forest_of, model_of, with_model
 from tests.stored.models import KINDS, NAMES, fitted, make_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*will refuse a frame")
@@ -86,7 +86,7 @@ def test_lightgbm_s_raw_scores_are_the_same_bits(kind):
     model = fitted(kind)
     rows = hard_rows(model)
     found = booster(model, raw_score=True).predict(encode(model, rows), num_threads=1)
-    assert_array_equal(found, predict(model.model_, model.model_.open(rows), is_raw=True))
+    assert_array_equal(found, predict(model_of(model), model_of(model).open(rows), is_raw=True))
 
 
 @pytest.mark.parametrize("kind", EXPORTED)

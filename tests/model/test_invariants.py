@@ -9,7 +9,7 @@ import hgbt
 from hgbt.model import container
 from hgbt.model.forest import NODE_DTYPES
 from hgbt.predict.models import predict
-from tests.seams import forest_of
+from tests.seams import forest_of, model_of
 from tests.stored.models import fitted, make_frame
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore")]
@@ -51,7 +51,7 @@ def term(node, column):
 def is_refused_or_sound(*edit):
     """Return True for a refusal. A model that loads must be one that both engines agree on."""
     try:
-        model = load_with(*edit).model_
+        model = model_of(load_with(*edit))
     except ValueError as error:
         assert str(error).startswith("Cannot load")
         return True

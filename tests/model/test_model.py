@@ -16,7 +16,7 @@ from hgbt.predict.models import predict
 from hgbt.table.levels import Levels
 from hgbt.table.schema import Schema
 from tests.forests import N_LEVELS, irregular_forest, random_forest, random_rows
-from tests.seams import forest_of, with_model
+from tests.seams import forest_of, model_of, with_model
 from tests.stored.models import fitted, make_frame
 from tests.support import walked_scores
 
@@ -37,7 +37,7 @@ def reloaded(model, folder):
 
 def test_a_model_alone_predicts_and_exports():
     estimator, rows = fitted("multiclass"), make_frame(50, seed=1)
-    model = state.rebuild_model(state.Stored(state.describe_model(estimator.model_)))
+    model = state.rebuild_model(state.Stored(state.describe_model(model_of(estimator))))
     assert_array_equal(predict(model, model.open(rows)), estimator.predict_proba(rows))
     assert_array_equal(encode(model, rows), encode(estimator, rows))
     assert to_onnx(model) == to_onnx(estimator)
@@ -46,7 +46,7 @@ def test_a_model_alone_predicts_and_exports():
 
 
 def test_a_model_cannot_be_changed():
-    model = fitted("multiclass").model_
+    model = model_of(fitted("multiclass"))
     for part, name in (model, "forest"), (model.forest, "nodes"), (model.features, "schema"):
         with pytest.raises(FrozenInstanceError):
             setattr(part, name, None)

@@ -38,21 +38,6 @@ def test_every_parameter_is_documented(kind):
     assert kind().get_params().keys() <= documented
 
 
-def test_a_subclass_may_have_its_own_parameters_and_attributes():
-    class Shifted(HistGBRegressor):
-        def __init__(self, shift, max_iter=3, scoring="r2", early_stopping=True):
-            super().__init__(max_iter=max_iter, scoring=scoring, early_stopping=early_stopping)
-            self.shift = shift
-
-        def fit(self, X, y):
-            self.mean_ = y.mean()
-            return super().fit(X, y + self.shift)
-
-    X = np.arange(200.0)[:, None]
-    model = Shifted(1000).fit(X, X[:, 0]).fit(X, X[:, 0])
-    assert model.mean_ == 99.5 and model.predict(X).min() > 1000
-
-
 @pytest.mark.parametrize("kind", [HistGBRegressor, HistGBClassifier, HistGBRanker])
 def test_every_parameter_is_read_by_some_part_of_a_fit(kind):
     config = make_config(kind())

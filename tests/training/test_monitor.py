@@ -7,7 +7,7 @@ import pytest
 
 from hgbt import HistGBRegressor
 from hgbt.training.monitor import RoundCallback
-from tests.seams import fit_in
+from tests.seams import fit_in, report_of
 from tests.support import assert_same_forest, sample
 
 pytestmark = pytest.mark.kernels
@@ -29,7 +29,7 @@ def test_each_set_gets_each_metric_after_each_round():
     model = HistGBRegressor(max_iter=7, early_stopping=False, sampling="goss", random_state=0)
     fitted = fit_in(model, X, y, evals=EVALS, metrics={"worst": WorstError()})
     assert_same_forest(fitted, model.fit(X, y))
-    history = fitted.report_.history
+    history = report_of(fitted).history
     assert list(history) == ["train", *EVALS]
     for name, (rows, target) in {"train": (X, y), **EVALS}.items():
         errors = np.array([model.predict(rows, n_iter=n) - target for n in range(8)])
@@ -41,7 +41,7 @@ def test_each_set_gets_each_metric_after_each_round():
 @pytest.mark.parametrize("metrics", [{}, {"worst": WorstError()}])
 def test_the_first_metric_of_the_last_set_stops_the_fit(metrics):
     fitted = fit_in(HistGBRegressor(learning_rate=0.3), X, y, evals=EVALS, metrics=metrics)
-    scores = fitted.report_.history["last"]["worst" if metrics else "loss"]
+    scores = report_of(fitted).history["last"]["worst" if metrics else "loss"]
     assert 1 < fitted.n_iter_ == np.argmax(scores) < len(scores) - 1 < 100
 
 
@@ -75,4 +75,4 @@ def test_a_fit_goes_on_from_any_checkpoint(options):
     for checkpoint in checkpoints[::4]:
         resumed = fit_in(model, X, y, context={"checkpoint": checkpoint})
         assert_same_forest(resumed, whole)
-        assert resumed.report_.history == whole.report_.history
+        assert report_of(resumed).history == report_of(whole).history
