@@ -1,8 +1,10 @@
 """What the estimators share: they convert arguments, call `training.fit` and keep the result."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags, check_random_state
@@ -130,10 +132,17 @@ def make_config(estimator: BaseHistGB) -> Config:
     parameters = {name: getattr(estimator, name) for name in declarations(type(estimator))}
     check_parameters(type(estimator), parameters)
     state = parameters.pop("random_state")
-    seed = (
-        estimator._fit_report.seed
-        if estimator._is_warm()
-        else int(check_random_state(state).randint(2**31))
-    )
+    seed = estimator._fit_report.seed if estimator._is_warm() else _draw_seed(state)
     task, metrics = pick(estimator._task, parameters), make_metrics(estimator, seed)
     return Config(parameters, task, seed, is_seeded=state is not None, metrics=metrics)
+
+
+def _draw_seed(state: Any) -> int:
+    return (
+        _first_draw(state) if type(state) is int else int(check_random_state(state).randint(2**31))
+    )
+
+
+@lru_cache(maxsize=64)  # seeding takes 2% of a small fit, and a search repeats it
+def _first_draw(seed: int) -> int:
+    return _draw_seed(np.random.RandomState(seed))
