@@ -36,6 +36,11 @@ def compile_kernels() -> None:
         ids = np.column_stack([X[:, 0], np.arange(n_rows) % n_levels])
         coded = hgbt.HistGBRegressor(**shared, categorical_features=[1], min_samples_category=1)
         coded.set_params(target_statistics=True, validation_fraction=TimeSeriesSplit()).fit(ids, y)
+    derived = hgbt.HistGBRegressor(**hgbt.preset("best") | shared)
+    for categorical in None, [1]:
+        derived.set_params(categorical_features=categorical).fit(X, y).predict(X)
+    linear = hgbt.HistGBRegressor(**shared, linear_start=True).fit(X, y)
+    linear.predict(X[:1])
     for rows in (X[:1], X, csr_array(X), csr_array(X, dtype=np.float32)):
         fitted[0].predict(rows)
     fitted[0].shap_values(X)

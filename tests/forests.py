@@ -57,4 +57,6 @@ def irregular_forest(rng, n_outputs, is_linear=False):
         return forest
     leaves = np.sort(rng.choice(np.flatnonzero(~forest.nodes.is_split & ~forest.has_vector), 30))
     columns = rng.integers(3, size=len(leaves), dtype=np.int32)
-    return replace(forest, terms=LinearTerms(leaves, columns, *rng.normal(size=(2, len(leaves)))))
+    centres, slopes, gains = rng.normal(size=(3, len(leaves)))
+    terms = LinearTerms(leaves, columns, centres, slopes, centres - 1, centres + 2, gains**2)
+    return replace(forest, terms=terms)

@@ -76,9 +76,8 @@ def walked_scores(forest, X):
                 result[:, rows] += vectors[node][:, None]
             else:
                 result[output, rows] += forest.nodes.value[node]
-            for _, column, centre, slope in zip(
-                *forest.terms.take(forest.terms.node == node), strict=True
-            ):
-                values = X[rows, column]
-                result[output, rows] += slope * np.where(np.isfinite(values), values - centre, 0)
+            terms = forest.terms.take(forest.terms.node == node)
+            for _, column, centre, slope, low, high, _ in zip(*terms, strict=True):
+                values = X[rows, column].clip(low, high)
+                result[output, rows] += slope * np.nan_to_num(values - centre)
     return result

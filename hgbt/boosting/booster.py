@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -31,7 +32,12 @@ class ScoredRows:
     team: Team
 
     def at_baseline(self) -> "ScoredRows":
-        values = self.labels.starting_scores(self.baseline)
+        return self._at(self.labels.starting_scores(self.baseline))
+
+    def frozen(self) -> "ScoredRows":
+        return self._at(self.scores.read().copy())
+
+    def _at(self, values: Array) -> "ScoredRows":
         return replace(self, scores=HostScores(values, self.labels, self.loss, self.team))
 
     def bind_row_losses(self) -> Callable[[], Array]:
@@ -48,10 +54,22 @@ class ScoredRows:
         return self.loss.derivatives_at(self.labels, self.scores.read(), self.team)
 
 
+class Growing(Protocol):
+    """A model that gains a round with each step: a booster, or an ensemble of them."""
+
+    n_rounds: int
+    sets: dict[str, ScoredRows]
+
+    def step(self) -> None: ...
+
+    def forest(self) -> Forest: ...
+
+
 class Booster:
     """Adds rounds to the forest `start`. If that has none, it begins at the loss's best constant.
 
     It learns from the set `TRAIN`, and scores all `sets`. They have been `scored_by` the start.
+    If there is a `linear_start`, it is in their offsets, and becomes part of the first round.
     """
 
     def __init__(
@@ -61,7 +79,9 @@ class Booster:
         start: Forest,
         make_learner: LearnerFactory,
         team: Team,
+        linear_start: Forest | None = None,
     ) -> None:
+        self._linear_start = linear_start
         loss, labels = recipe.loss, sets[TRAIN].labels
         self.n_rounds, self._earlier = start.n_rounds, [start] if start.n_rounds else []
         baseline = start.baseline if start.n_rounds else loss.baseline(labels, team)
@@ -76,7 +96,12 @@ class Booster:
         self.n_rounds += 1
 
     def forest(self) -> Forest:
-        return Forest.join([*self._earlier, self.learner.forest()])
+        trees = Forest.join([*self._earlier, self.learner.forest()])
+        if self._linear_start is None:
+            return trees
+        joined = Forest.join([self._linear_start, trees])
+        round_starts = np.delete(joined.round_starts, 1) if trees.n_rounds else joined.round_starts
+        return replace(joined, baseline=trees.baseline, round_starts=round_starts)
 
 
 def scored_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> BinnedData:
@@ -85,6 +110,11 @@ def scored_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> Bin
         return data
     found = predict(forest, table, data.labels.offset, forest.n_rounds, RAW, team.size)
     return replace(data, scores=np.ascontiguousarray(np.atleast_2d(found.T)))
+
+
+def offset_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> BinnedData:
+    offset = scored_by(forest, data, table, team).scores
+    return replace(data, labels=replace(data.labels, offset=offset))
 
 
 def _in_units_of_hessian(recipe: Recipe, labels: Labels) -> Recipe:

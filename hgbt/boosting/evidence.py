@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hgbt.boosting.booster import Booster, ScoredRows
+from hgbt.boosting.booster import Growing, ScoredRows
 from hgbt.jit.views import Array
 from hgbt.model.model import TRAIN
 from hgbt.numeric.cluster import Cluster
@@ -58,7 +58,7 @@ def has_shifted(rows: ScoredRows) -> bool:
     return max(map(abs, errors)) > STANDARD_ERRORS
 
 
-def explained_share(booster: Booster) -> float:
+def explained_share(booster: Growing) -> float:
     """Return the share of the gradients' variance that the first round explains, beyond chance."""
     forest, labels = booster.forest().first_rounds(1), booster.sets[TRAIN].labels
     n_rows, shares = labels.cluster.position(labels.n_rows)[1], []

@@ -13,7 +13,13 @@ from hgbt.estimators.callbacks import ScikitLearnCallbacks, progress_bar
 from hgbt.estimators.dispatch import fit_on_cluster, is_distributed
 from hgbt.estimators.explaining import ExplainingMixin
 from hgbt.estimators.idle import warn_of_idle_parameters
-from hgbt.estimators.parameters import Parameters, check_parameters, declarations, estimator
+from hgbt.estimators.parameters import (
+    Parameters,
+    check_members,
+    check_parameters,
+    declarations,
+    estimator,
+)
 from hgbt.estimators.scoring import make_metrics
 from hgbt.estimators.storing import StoringMixin
 from hgbt.jit.views import Array
@@ -74,7 +80,8 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
     @with_callbacks
     def _fit(self, train: Dataset, validation: Dataset) -> Self:
         config = make_config(self)
-        config.sampling.check()
+        for each in config, *config.list_members():
+            each.sampling.check()
         warn_of_idle_parameters(self)
         evals = self._check_sets(train, validation)
         start = self._fitted() if self._is_warm() else None
@@ -131,6 +138,7 @@ def make_config(estimator: BaseHistGB) -> Config:
     """Check an estimator's parameters, and draw its seed."""
     parameters = {name: getattr(estimator, name) for name in declarations(type(estimator))}
     check_parameters(type(estimator), parameters)
+    check_members(type(estimator), parameters["ensemble"])
     state = parameters.pop("random_state")
     seed = estimator._fit_report.seed if estimator._is_warm() else _draw_seed(state)
     task, metrics = pick(estimator._task, parameters), make_metrics(estimator, seed)

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer_names
 from hgbt.table.checks import is_list
 from hgbt.training.splits import is_splitter
 
-MAX_THREADS = 1024
+MAX_THREADS, MAX_MEMBERS = 1024, 100
 
 
 class Constraint(NamedTuple):
@@ -62,6 +62,10 @@ COLUMN = Constraint("a column's name or position", lambda v: isinstance(v, str |
 NON_NEGATIVE, SHARE, QUANTILE = real("[0, inf)"), real("(0, 1]"), real("(0, 1)")
 QUANTILES = Constraint(
     "a list of such numbers", lambda v: is_list(v) and len(v) > 0 and all(map(QUANTILE.fits, v))
+)
+MEMBERS = Constraint(
+    f"a list of 1 to {MAX_MEMBERS} dicts",
+    lambda v: is_list(v) and 0 < len(v) <= MAX_MEMBERS and all(map(DICT.fits, v)),
 )
 SCORER = Constraint(
     "'loss', the name of a scorer",

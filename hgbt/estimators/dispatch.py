@@ -31,6 +31,10 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
     "validation_fraction": (is_splitter, "give a number, or pass X_val"),
     "max_conflict_rate": (lambda rate: rate > 0, "features are not bundled there"),
     "target_statistics": (bool, "set it to False"),
+    "text_features": (bool, "set it to False"),
+    "arithmetic_features": (bool, "set it to False"),
+    "linear_start": (bool, "set it to False"),
+    "ensemble": (lambda ensemble: ensemble is not None, "set it to None"),
 }
 
 

@@ -76,7 +76,7 @@ class ExplainingMixin(FittedMixin):
 
         Returns
         -------
-        leaves : ndarray of shape (n_samples, n_iter_ * n_trees_per_iteration_)
+        leaves : ndarray of shape (n_samples, n_trees)
             Trees and nodes are numbered as in `trees_to_table`.
         """
         return find_leaves(in_layers(self._fitted_parts()[0]), self._table_of(X), self.n_jobs)

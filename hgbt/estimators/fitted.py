@@ -71,6 +71,7 @@ def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
         "train_score_": main_scores(report.history, TRAIN),
         "validation_score_": main_scores(report.history, VALIDATION),
         "feature_bundles_": list(report.bundles),
+        "ensemble_weights_": np.array(report.weights),
     }
     if schema.names is not None:
         attributes["feature_names_in_"] = np.array(schema.names, object)

@@ -14,6 +14,8 @@ from hgbt.estimators.constraints import (
     GENERATOR,
     JOBS,
     LIST,
+    MAX_MEMBERS,
+    MEMBERS,
     NON_NEGATIVE,
     NONE,
     SCORER,
@@ -25,6 +27,9 @@ from hgbt.estimators.constraints import (
     one_of,
     real,
 )
+from hgbt.learners.recipe import TreeSettings
+from hgbt.learners.sampling import SamplingSettings
+from hgbt.table.checks import is_list
 from hgbt.table.levels import MAX_BINS
 from hgbt.training.config import MAX_LEAVES
 
@@ -77,6 +82,12 @@ class Parameters:
     max_categories_per_split: int = parameter(8, integer(1, MAX_BINS))
     min_samples_category: int = parameter(10, integer(1))
     target_statistics: bool = parameter(False, BOOL)
+    date_features: bool = parameter(True, BOOL)
+    text_features: bool = parameter(False, BOOL)
+    arithmetic_features: bool = parameter(False, BOOL)
+    extra_trees: bool = parameter(False, BOOL)
+    linear_start: bool = parameter(False, BOOL)
+    ensemble: Any = parameter(None, integer(1, MAX_MEMBERS), MEMBERS, NONE)
     offset_column: int | str | None = parameter(None, COLUMN, NONE)
 
 
@@ -102,3 +113,17 @@ def check_parameters(kind: type, values: Mapping[str, Any]) -> None:
                 f"The {name!r} parameter of {kind.__name__} must be {wanted}. "
                 f"Got {value!r} instead."
             )
+
+
+def check_members(kind: type, ensemble: Any) -> None:
+    """Members share their rows, their loss and their constraints, so they may differ in no more."""
+    sections = TreeSettings, SamplingSettings
+    allowed = {each.name for section in sections for each in fields(section)}
+    allowed |= {"max_bins", "linear_start", "arithmetic_features"}
+    for changes in ensemble if is_list(ensemble) else ():
+        if others := sorted(map(str, changes.keys() - allowed)):
+            raise InvalidParameterError(
+                f"A member of the ensemble sets {others}, but members may differ only in "
+                f"{sorted(allowed)}."
+            )
+        check_parameters(kind, changes)

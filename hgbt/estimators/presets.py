@@ -1,20 +1,40 @@
 """Named sets of parameters."""
 
+from copy import deepcopy
 from typing import Any
 
+SHARED: dict[str, Any] = {
+    "max_iter": "auto",
+    "max_leaf_nodes": "auto",
+    "min_samples_leaf": "auto",
+    "validation_fraction": "auto",
+    "max_features": "auto",
+    "l2_regularization": "auto",
+    "tol": 1e-3,
+    "target_statistics": True,
+    "text_features": True,
+    "arithmetic_features": True,
+    "linear_start": True,
+}
+
+# Members only ever turn those last two off, so that a user who does has turned them off for all.
+NO_START, NO_FORMULAS = {"linear_start": False}, {"arithmetic_features": False}
+COARSE = {"max_bins": 63}
+RANDOM = {"extra_trees": True}
+DEEP = NO_START | NO_FORMULAS | COARSE | RANDOM | {"max_leaf_nodes": 100, "max_features": 0.7}
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "accurate": {
-        "max_iter": "auto",
-        "learning_rate": "auto",
-        "max_leaf_nodes": "auto",
-        "min_samples_leaf": "auto",
-        "validation_fraction": "auto",
-        "sampling": "mvs",
-        "subsample": "auto",
-        "max_features": "auto",
-        "l2_regularization": "auto",
-        "tol": 1e-4,
-        "target_statistics": True,
+    "accurate": SHARED | {"learning_rate": 0.1, "ensemble": [NO_FORMULAS, NO_START | COARSE, DEEP]},
+    "best": SHARED
+    | {
+        "learning_rate": 0.06,
+        "ensemble": [
+            NO_FORMULAS | {"sampling": "mvs", "subsample": 0.7},
+            NO_START | COARSE,
+            DEEP,
+            NO_START | COARSE | RANDOM | {"max_leaf_nodes": 64},
+            NO_START | NO_FORMULAS,
+        ],
     },
 }
 
@@ -24,8 +44,9 @@ def preset(name: str) -> dict[str, Any]:
 
     Parameters
     ----------
-    name : {"accurate"}
-        "accurate" spends several times a default fit's time for a lower test loss, with no tuning.
+    name : {"accurate", "best"}
+        Both derive features and fit an ensemble, for a lower test loss with no tuning. "best" takes
+        two to three times as long as "accurate".
 
     Returns
     -------
@@ -35,4 +56,4 @@ def preset(name: str) -> dict[str, Any]:
     """
     if not isinstance(name, str) or name not in PRESETS:
         raise ValueError(f"There is no preset {name!r}; choose from {list(PRESETS)}.")
-    return dict(PRESETS[name])
+    return deepcopy(PRESETS[name])

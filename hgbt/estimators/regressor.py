@@ -92,6 +92,19 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         fewer in all is rare.
     target_statistics : bool, default=False
         Add features that are looked up from the levels of categoricals, such as their mean target.
+    date_features : bool, default=True
+        Add the hour, the weekday and the day of the month and of the year of each column of times.
+    text_features : bool, default=False
+        Add a linear model's score of the words and character n-grams of each column of text.
+    arithmetic_features : bool, default=False
+        Add the formulas of two or three columns that trees gain most from.
+    extra_trees : bool, default=False
+        Try one random cut for each feature in each node, in place of all.
+    linear_start : bool, default=False
+        Start the trees from a ridge regression on the numeric columns, under the same loss.
+    ensemble : int, list of dicts or None, default=None
+        Fit several members and merge them: a number of seeds, or each member's changes to the
+        parameters of its trees. They are weighted on folds; see docs/tuning.md.
     bundle_features : bool, default=True
         Let sparse features that are never non-zero together share storage. It changes only time.
     max_conflict_rate : float, default=0.0
@@ -132,6 +145,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         Under early stopping, the baseline's score and that after each round run. Higher is better.
     auto_params_ : dict
         The values chosen for parameters that were "auto".
+    ensemble_weights_ : ndarray
+        The weight of each member of the `ensemble`. Those of weight zero are not in the model.
     n_features_in_, feature_names_in_ : int and ndarray of str
         The columns of X. Names are kept if all are strings.
     is_categorical_ : ndarray of bool or None

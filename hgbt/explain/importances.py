@@ -29,11 +29,15 @@ class Players(NamedTuple):
 
 
 def gain_shares(forest: Forest, features: Features) -> Array:
-    """Return each column's share of the gain of all splits. A player's columns share alike."""
+    """Return each column's share of the gain of all splits and terms. Origins share alike."""
     players = Players.find(forest, features)
     sizes = np.diff(players.starts)
     gains = np.bincount(players.of_split, forest.nodes.gain[forest.nodes.is_split]) / sizes
     totals = np.bincount(players.members, gains.repeat(sizes), features.schema.n_columns)
+    totals = totals.astype(np.float64)
+    for column, gain in zip(forest.terms.column.tolist(), forest.terms.gain.tolist(), strict=True):
+        origins = list(features.origins_of(column))
+        totals[origins] += gain / len(origins)
     return totals / (totals.sum() or 1.0)
 
 

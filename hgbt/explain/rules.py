@@ -5,7 +5,7 @@ import numpy as np
 from hgbt.jit.views import Array
 from hgbt.model.features import Features
 from hgbt.model.forest import Forest
-from hgbt.model.layers import count_layers, in_layers
+from hgbt.model.layers import in_layers
 from hgbt.table.schema import Schema
 
 
@@ -23,7 +23,6 @@ def left_levels(forest: Forest, schema: Schema, node: int, start: int) -> tuple:
 
 def tabulate(forest: Forest, features: Features) -> dict[str, Array]:
     """Return one array for each property of a node, over all trees of the forest in layers."""
-    n_layers = np.diff([count_layers(forest, each) for each in range(forest.n_rounds + 1)])
     forest, schema = in_layers(forest), features.schema
     nodes, level_starts = forest.nodes, forest.level_starts
     n_nodes, is_split = len(nodes.left), nodes.is_split
@@ -48,7 +47,7 @@ def tabulate(forest: Forest, features: Features) -> dict[str, Array]:
 
     return {
         "tree": trees,
-        "round": np.arange(len(n_layers)).repeat(n_layers)[trees // forest.n_outputs],
+        "round": forest.round_starts.searchsorted(trees, "right") - 1,
         "output": trees % forest.n_outputs,
         "node": numbers,
         "depth": depths,

@@ -4,7 +4,7 @@ import numpy as np
 
 from hgbt.explain.paths import Paths
 from hgbt.explain.quadrature import LANES, Quadrature
-from hgbt.jit.team import Team
+from hgbt.jit.team import Team, lone_team
 from hgbt.jit.views import Array
 from hgbt.model.features import Features
 from hgbt.model.forest import Forest
@@ -32,8 +32,12 @@ def shap_values(
     """Return the user's columns, all or those in use, and values by row, column and output."""
     forest = _explainable(forest)
     paths = forest.cached(Paths, features)
-    columns = np.unique(paths.members) if used_only else np.arange(features.schema.n_columns)
+    columns = np.arange(features.schema.n_columns)
+    if used_only:
+        origins = map(features.origins_of, forest.used_columns.tolist())
+        columns = np.array(sorted(set().union(*origins)), np.int64)
     values = np.zeros((table.n_rows, len(columns), forest.n_outputs))
+    _add_terms(forest, features, table, columns, values)
     row_work = int(np.diff(forest.starts) @ paths.rule_sizes)
     if not row_work:
         return columns, values
@@ -48,7 +52,22 @@ def shap_values(
     return columns, values
 
 
+def _add_terms(
+    forest: Forest, features: Features, table: Table, columns: Array, values: Array
+) -> None:
+    """A linear model's term is centred on its mean, so it is its own SHAP value."""
+    terms = forest.terms
+    outputs = forest.outputs[forest.tree_of_node[terms.node]]
+    for column in np.unique(terms.column).tolist():
+        x, origins = table.to_numpy(np.array([column]), lone_team()).T, features.origins_of(column)
+        own = terms.take(is_own := terms.column == column)
+        credits = np.nan_to_num(own.slope * (x.clip(own.low, own.high) - own.centre)) / len(origins)
+        for place in columns.searchsorted(origins):
+            for output, credit in zip(outputs[is_own], credits.T, strict=True):
+                values[:, place, output] += credit
+
+
 def _explainable(forest: Forest) -> Forest:
-    if forest.is_linear:
-        raise ValueError("SHAP values are not defined for a model with linear terms in its leaves.")
+    if forest.has_linear_splits:
+        raise ValueError("SHAP values are not defined for trees with linear terms in their leaves.")
     return in_layers(forest)

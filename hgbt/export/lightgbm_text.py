@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from hgbt.export.common import forest_to_export
+from hgbt.export.common import InputLayout
 from hgbt.jit.views import Array
 from hgbt.model.forest import LEVELS, Forest, Nodes
 from hgbt.model.model import Model, ModelHolder, view_of
@@ -41,18 +41,22 @@ def to_lightgbm(model: Model | ModelHolder, *, raw_score: bool = False) -> str:
         If the format cannot express the model.
     """
     model = view_of(model).model
-    forest, schema = forest_to_export(model, "LightGBM"), model.features.schema
-    _check_splits(forest, schema)
+    layout, schema = InputLayout(model), model.features.schema
+    forest = layout.make_forest("LightGBM")
     objective = _choose_objective(model, raw_score)
     names = schema.names or [f"Column_{column}" for column in range(schema.n_columns)]
+    names = names + layout.derived_names()
+    _check_splits(forest, schema, names)
     level_starts = forest.level_starts
     trees = [_write_tree(forest, tree, level_starts, schema) for tree in range(forest.n_trees)]
+    for column in range(layout.n_columns, len(names)):
+        trees.append(_write_linear_tree(len(trees), column))
     header = {
         "version": "v4",
         "num_class": forest.n_outputs,
         "num_tree_per_iteration": forest.n_outputs,
         "label_index": 0,
-        "max_feature_idx": schema.n_columns - 1,
+        "max_feature_idx": len(names) - 1,
         "objective": objective,
         "feature_names": [_escape(name) for name in names],
         "feature_infos": [_describe_values(schema, column) for column in range(len(names))],
@@ -93,13 +97,13 @@ def _refusal(reason: str) -> ValueError:
     return ValueError(f"Cannot export to LightGBM: {reason}")
 
 
-def _check_splits(forest: Forest, schema: Schema) -> None:
+def _check_splits(forest: Forest, schema: Schema, names: list[str]) -> None:
     nodes = forest.nodes
     is_split, size = nodes.is_split, np.abs(nodes.threshold)
     if len(tiny := np.flatnonzero(is_split & (size > 0) & (size <= ZERO))):
         column = int(nodes.column[tiny[0]])
         raise _refusal(
-            f"column {schema.names[column] if schema.names else column!r} is split at "
+            f"column {names[column] if schema.names else column!r} is split at "
             f"{nodes.threshold[tiny[0]]:.3g}, and LightGBM cannot tell values below 1e-35 from "
             "zero. Rescale the column, or use to_onnx."
         )
@@ -176,6 +180,14 @@ def _write_tree(forest: Forest, tree: int, level_starts: Array, schema: Schema) 
         fields["cat_boundaries"] = np.cumsum([0, *map(len, bitsets)])
         fields["cat_threshold"] = np.concatenate(bitsets)
     return f"Tree={tree}\n{_lines(fields)}is_linear=0\nshrinkage=1\n\n\n"
+
+
+def _write_linear_tree(tree: int, column: int) -> str:
+    """Write one leaf that adds a column as it is."""
+    no_splits = dict.fromkeys(["split_feature", "threshold", "left_child", "right_child"], ())
+    fields = {"num_leaves": 1, "num_cat": 0, **no_splits, "leaf_value": 0, "is_linear": 1}
+    fields |= {"leaf_const": 0, "num_features": 1, "leaf_features": column, "leaf_coeff": 1}
+    return f"Tree={tree}\n{_lines(fields)}shrinkage=1\n\n\n"
 
 
 def _bitset(codes: Array, n_levels: int | None) -> Array:

@@ -1,18 +1,18 @@
 """ONNX: one `TreeEnsemble` operator in float64, then the link in standard operators."""
 
-import json
 from typing import Any
 
 import numpy as np
 
-from hgbt.export.common import forest_to_export
+from hgbt.export.common import InputLayout
+from hgbt.export.graph import Graph
+from hgbt.export.tracing import Traced, TracedInputs, columns_of
 from hgbt.jit.views import Array
+from hgbt.model.features import derive
 from hgbt.model.forest import LEVELS, Forest
 from hgbt.model.link import Link
 from hgbt.model.model import Model, ModelHolder, view_of
 
-OPSETS = {"": 21, "ai.onnx.ml": 5}  # the first with float64 scores and sets of levels
-IR_VERSION = 10
 AT_MOST, BELOW, MEMBER = 0, 1, 6  # the modes of a split
 # Older onnxruntimes take a root for a leaf if its children have equal numbers, even where one is a
 # leaf's and one a split's. Two unused leaves put a tree's first leaf past its second split.
@@ -40,10 +40,19 @@ def to_onnx(model: Model | ModelHolder) -> Any:
         If the format cannot express the model.
     """
     model = view_of(model).model
-    forest, schema = forest_to_export(model, "ONNX"), model.features.schema
-    graph = _Graph()
-    X = graph.input("X", schema.n_columns)
-    scores = graph.apply("TreeEnsemble", X, domain="ai.onnx.ml", **_ensemble_attributes(forest))
+    layout, schema, graph = InputLayout(model), model.features.schema, Graph()
+    forest = layout.make_forest("ONNX")
+    # Where `encode` gives more than the graph reads, either width will do.
+    is_all = not (layout.traced_kinds or forest.is_linear)
+    X = Traced(graph, graph.input("X", layout.n_read if is_all else "n_columns"))
+    if not is_all:
+        derived = derive(layout.traced_kinds, TracedInputs(X, layout.coded))
+        X = X.apply("Concat", columns_of(X, np.arange(layout.n_read)), *derived, axis=1)
+    scores = graph.apply(
+        "TreeEnsemble", X.name, domain="ai.onnx.ml", **_ensemble_attributes(forest)
+    )
+    if forest.is_linear:
+        scores = graph.apply("Add", scores, _add_terms(X, forest).name)
     if model.side.has_offset:
         scores = graph.apply("Add", scores, graph.input("offset", forest.n_outputs))
     if model.classes is not None:
@@ -54,7 +63,8 @@ def to_onnx(model: Model | ModelHolder) -> Any:
     others = {column: len(levels) for column, levels in schema.levels.items() if levels.has_other}
     return graph.finish(
         model.name,
-        {"feature_names": schema.names, "categories": categories, "unlisted_codes": others},
+        {"feature_names": schema.names, "categories": categories, "unlisted_codes": others}
+        | {"further_inputs": layout.derived_names()[: layout.n_read - schema.n_columns]},
     )
 
 
@@ -95,6 +105,20 @@ def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
     return attributes
 
 
+def _add_terms(X: Traced, forest: Forest) -> Traced:
+    terms = forest.terms
+    properties = np.column_stack([terms.column, terms.centre, terms.low, terms.high])
+    distinct, places = np.unique(properties, axis=0, return_inverse=True)
+    slopes = np.zeros((len(distinct), forest.n_outputs))
+    np.add.at(
+        slopes, (places.ravel(), forest.outputs[forest.tree_of_node[terms.node]]), terms.slope
+    )
+    columns, centres, lows, highs = distinct.T
+    values = columns_of(X, columns)
+    held = X.apply("Max", X.apply("Min", values, highs), lows)
+    return X.apply("MatMul", X.apply("Where", values == values, held - centres, 0), slopes)
+
+
 def _labels(classes: Array) -> Array:
     if classes.dtype.kind in "biuf":
         return classes
@@ -106,7 +130,7 @@ def _labels(classes: Array) -> Array:
     )
 
 
-def _add_classes(graph: "_Graph", scores: str, classes: Array) -> None:
+def _add_classes(graph: Graph, scores: str, classes: Array) -> None:
     if len(classes) == 2:  # the logistic function is the softmax of 0 and the score
         scores = graph.apply("Pad", scores, np.array([0, 1, 0, 0]))
     best = graph.apply("ArgMax", scores, axis=1, keepdims=0)
@@ -114,7 +138,7 @@ def _add_classes(graph: "_Graph", scores: str, classes: Array) -> None:
     graph.output("probabilities", graph.apply("Softmax", scores, axis=1), [len(classes)])
 
 
-def _add_prediction(graph: "_Graph", scores: str, link: Link, n_outputs: int) -> None:
+def _add_prediction(graph: Graph, scores: str, link: Link, n_outputs: int) -> None:
     if link.name == "log":
         scores = graph.apply("Exp", scores)
     if link.quantiles:
@@ -124,53 +148,3 @@ def _add_prediction(graph: "_Graph", scores: str, link: Link, n_outputs: int) ->
         graph.output("prediction", scores, [n_outputs])
     else:
         graph.output("prediction", graph.apply("Squeeze", scores, np.array([1])), [])
-
-
-class _Graph:
-    """Collects operators, and names the values that pass between them."""
-
-    def __init__(self) -> None:
-        try:
-            from onnx import helper, numpy_helper
-        except ImportError as error:
-            raise ImportError("to_onnx needs the onnx package: pip install onnx") from error
-        self._helper, self._tensor = helper, numpy_helper.from_array
-        self._nodes: list = []
-        self._inputs: list = []
-        self._outputs: list = []
-
-    def input(self, name: str, width: int) -> str:
-        self._inputs.append(self._declare(name, [width], float))
-        return name
-
-    def output(self, name: str, value: str, row_shape: list[int], dtype: Any = float) -> None:
-        self._nodes.append(self._helper.make_node("Identity", [value], [name]))
-        self._outputs.append(self._declare(name, row_shape, dtype))
-
-    def apply(self, operator: str, *inputs: str | Array, n_results: int = 1, **options: Any) -> str:
-        """Add an operator on named values and constant arrays; return its first result's name."""
-        names = [
-            each if isinstance(each, str) else self.apply("Constant", value=each) for each in inputs
-        ]
-        results = [f"{operator}_{len(self._nodes)}_{i}" for i in range(n_results)]
-        options = {
-            name: self._tensor(value) if isinstance(value, np.ndarray) else value
-            for name, value in options.items()
-        }
-        self._nodes.append(self._helper.make_node(operator, names, results, **options))
-        return results[0]
-
-    def finish(self, name: str, metadata: dict[str, Any]) -> Any:
-        helper = self._helper
-        proto = helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, self._outputs),
-            opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
-            ir_version=IR_VERSION,
-            producer_name="hgbt",
-        )
-        helper.set_model_props(proto, {key: json.dumps(item) for key, item in metadata.items()})
-        return proto
-
-    def _declare(self, name: str, row_shape: list[int], dtype: Any) -> Any:
-        element = self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return self._helper.make_tensor_value_info(name, element, ["n_samples", *row_shape])

@@ -10,6 +10,7 @@ query, or its group of the user's. The rows a to e of one level see these:
                         ce   ce   abde ce   abcd
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from hgbt.jit.views import Array
 from hgbt.numeric.draws import uniform
 
 N_FOLDS = 5
+N_PERIODS = 8  # into which rows in time order are cut, for what must be learned anew for each
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,19 @@ class CrossFitting:
     @cached_property
     def _folds(self) -> Array:
         return (N_FOLDS * self.draw(self.seed)).astype(np.int64)
+
+    def splits(self) -> Iterator[tuple[Array, Array]]:
+        """Yield masks of rows to learn from, and of the rows that may use what is learned."""
+        if not self.is_in_time_order:
+            yield from ((self._folds != fold, self._folds == fold) for fold in range(N_FOLDS))
+            return
+        places = np.arange(self.n_rows)
+        if self.units is not None:  # a unit lies where its first row does
+            places = np.unique(self.units, return_index=True)[1][self.units]
+        periods = places * N_PERIODS // self.n_rows
+        for period in range(1, N_PERIODS):
+            is_earlier = np.arange(self.n_rows) * N_PERIODS // self.n_rows < period
+            yield is_earlier & (periods < period), periods == period
 
     def count_others(self, strata: Strata, is_seen: Array) -> Array:
         """Count the rows of each row's stratum that are in other units. No folds are needed."""

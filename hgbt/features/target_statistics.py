@@ -11,11 +11,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Protocol
 
 import numpy as np
 
 from hgbt.features.cross_fitting import CrossFitting, Strata
+from hgbt.features.judging import MIN_EVIDENCE, Pilot, derivatives_at, find_evidence, unitless
 from hgbt.jit.team import Team, lone_team
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
@@ -29,24 +29,12 @@ MANY_LEVELS = 64  # up to which trees do as well by splitting on the levels them
 MANY_COMBINATIONS = 255  # up to which trees find a pair by themselves
 NEW_SHARE = 0.1  # of the training rows, whose level is new or is shown as if it were
 PRIOR_ROWS = 5.0  # a mean is shrunk as if its level had this many more rows, at the baseline
-MAX_OUTPUTS = 8  # that get means; those of the largest hessians are chosen
 MAX_PAIRED = 12  # columns among which pairs are sought; those of the most levels are chosen
 MAX_PAIR_MEANS = 32
-MIN_EVIDENCE = 3.0  # the t statistic that a column must reach
 MIN_PAIR_EVIDENCE = 4.0  # higher, since there are many to try
 NOISY_SHARE = 0.5  # of the gradients, that the pilot leaves of a noisy target
 
 PairRule = Callable[[int, int], bool]
-
-
-class Pilot(Protocol):
-    """Runs short fits, by which columns are judged."""
-
-    def fit_scores(self, table: Table, labels: Labels) -> Array:
-        """Return the rows' raw scores once trees have learned the plain effects."""
-
-    def find_joint(self, table: Table, labels: Labels, columns: set[int]) -> set[int]:
-        """Return those of some columns by whose level another column's effect differs."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +76,7 @@ class TargetStatistics:
     ) -> None:
         self._table, self._candidates, self._fitting = table, candidates, fitting
         scores = labels.starting_scores(loss.baseline(labels, team))
-        self._derivatives = _unitless(_derivatives_at(scores, labels, loss, team))
+        self._derivatives = unitless(derivatives_at(scores, labels, loss, team))
         self._all_rows = np.ones(labels.n_rows, bool)
         self._hidden: set[int] = set()  # columns that the trees do not split on
 
@@ -183,14 +171,14 @@ class TargetStatistics:
         }
         # Stronger columns may drown these, so look again at what a short fit on those leaves.
         table = self._table.without(self._split_by_levels(doubtful))
-        left = _derivatives_at(pilot.fit_scores(table, labels), labels, loss, team)
+        left = derivatives_at(pilot.fit_scores(table, labels), labels, loss, team)
         useful = [
             one
             for one in singles
-            if one.columns[0] not in doubtful or self._tells_something(one, _unitless(left))
+            if one.columns[0] not in doubtful or self._tells_something(one, unitless(left))
         ]
         # Where the fit leaves little, means are too coarse, and splits on levels are safe.
-        before = _derivatives_at(start, labels, loss, team)
+        before = derivatives_at(start, labels, loss, team)
         is_noisy = np.abs(left[:, 0]).sum() > NOISY_SHARE * np.abs(before[:, 0]).sum()
         hidden = {one.columns[0] for one in singles}
         if not is_noisy:
@@ -213,7 +201,8 @@ class TargetStatistics:
         sizes -= sizes[0]  # exactly zero, if all are equal
         found = self._cross_means(single, outputs, self._all_rows)
         return any(
-            max(_evidence(derivatives, means), abs(_evidence(derivatives, sizes))) > MIN_EVIDENCE
+            max(find_evidence(derivatives, means), abs(find_evidence(derivatives, sizes)))
+            > MIN_EVIDENCE
             for derivatives, means in zip(outputs, found, strict=True)
         )
 
@@ -234,7 +223,7 @@ class TargetStatistics:
             ):
                 return 0.0
             joint = self._cross_means(grouping, self._derivatives, self._all_rows)
-            return max(map(_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
+            return max(map(find_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
 
         pairs = [
             (first, second)
@@ -247,34 +236,5 @@ class TargetStatistics:
         return [pair for pair in best if evidence[pair] > MIN_PAIR_EVIDENCE]
 
 
-def _derivatives_at(scores: Array, labels: Labels, loss: Loss, team: Team) -> Array:
-    """Return gradients and hessians as (n_outputs, 2, n_rows)."""
-    gradients, hessians = loss.derivatives_at(labels, scores, team)
-    hessians = hessians.clip(min=0)
-    chosen = np.argsort(-hessians.sum(axis=1), kind="stable")[:MAX_OUTPUTS]
-    return np.stack([gradients[chosen], hessians[chosen]], axis=1)
-
-
-def _unitless(derivatives: Array) -> Array:
-    sizes = np.abs(derivatives).mean(axis=2, keepdims=True)
-    return derivatives / np.where(sizes > 0, sizes, 1)
-
-
 def _step(gradients: Array, hessians: Array) -> Array:
     return (-gradients / (hessians + PRIOR_ROWS)).astype(np.float32)
-
-
-def _evidence(derivatives: Array, candidate: Array, *rivals: Array) -> float:
-    """Return the t statistic of `candidate` in a regression of the gradients on it and `rivals`.
-
-    This is Gram-Schmidt with plain sums, since a BLAS rounds differently on more threads.
-    """
-    gradients, hessians = derivatives
-    earlier: list[tuple[Array, Array]] = []
-    for values in (np.ones(len(gradients)), *rivals, candidate):
-        for direction, projector in earlier:
-            values = values - direction * (values * projector).sum()
-        weighted = values * hessians
-        earlier.append((values, weighted / ((values * weighted).sum() or 1.0)))
-    terms = -values * gradients
-    return float(terms.sum() / (np.sqrt((terms * terms).sum()) or 1.0))

@@ -19,6 +19,7 @@ class TreeSettings(Struct):
     max_leaf_nodes: int
     max_depth: int
     grow_policy: str
+    extra_trees: bool
     min_samples_leaf: int
     min_hessian_leaf: float
     min_split_gain: float

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -32,7 +32,15 @@ class Inputs:
     def codes(self, column: int, levels: Levels) -> Array:
         """Return a column's codes among any list of levels."""
         with naming(self._source, column):
-            return to_codes(self._opened.get(column) or self._source.column(column), levels)
+            return to_codes(self._column(column), levels)
+
+    def values(self, column: int) -> tuple[Array, list]:
+        """Return a column's distinct values, and each row's place among them or -1."""
+        with naming(self._source, column):
+            return self._column(column).to_levels()
+
+    def _column(self, column: int) -> Column:
+        return self._opened.get(column) or self._source.column(column)
 
 
 class FewInputs(Inputs):
@@ -52,12 +60,15 @@ class FewInputs(Inputs):
 class DerivedColumn(NamedTuple):
     name: str  # what it measures, such as "mean"
     origins: tuple[int, ...]  # the user's columns that it is made from
+    between: tuple[str, ...] = ()  # if it reads as a formula: the text around their names
 
 
 class Derived(ABC):
-    """One kind of derived feature, with what it has learned. `state.DERIVED` lists the kinds."""
+    """One kind of derived feature, with what it has learned. `state.KINDS` lists the kinds."""
 
     kind: ClassVar[str]  # its name in a stored model
+    knows_targets: ClassVar[bool] = True  # whether it was learned from them
+    is_traceable: ClassVar[bool] = True  # whether `transform` keeps to what `export.tracing` knows
 
     @property
     @abstractmethod
@@ -103,20 +114,28 @@ class Features:
         """Name a column of the user's, or a derived one, as in "mean(city, shop)"."""
         if (place := column - self.schema.n_columns) < 0:
             return self.schema.name_of(column)
-        name, origins = own = self.derived_columns[place]
+        name, origins, between = own = self.derived_columns[place]
+        if between:
+            names = [*map(self.schema.name_of, origins), ""]
+            return "".join(text + name for text, name in zip(between, names, strict=True))
         if self.derived_columns.count(own) > 1:  # as several outputs have several means
             name += f"[{self.derived_columns[:place].count(own)}]"
         return f"{name}({', '.join(map(self.schema.name_of, origins))})"
 
-    def encode(self, source: Source, warn: Warn = warnings.warn) -> Table:
+    def plus(self, *derived: Derived) -> "Features":
+        return Features(self.schema, (*self.derived, *(each for each in derived if each.columns)))
+
+    def encode(
+        self, source: Source, opened: Mapping[int, Column] = {}, warn: Warn = warnings.warn
+    ) -> Table:
+        """`opened` has the columns that have been read from `source` already."""
         if not self.derived:
-            return self.schema.encode(source, warn=warn)
+            return self.schema.encode(source, opened, warn)
         coded = [item for each in self.derived for item in each.coded_columns.items()]
-        opened = _open(source, {column for column, _ in coded})
+        opened = {**opened, **_open(source, {column for column, _ in coded} - opened.keys())}
         expects_new = {column for column, levels in coded if levels.has_other}
         table = self.schema.encode(source, opened, warn, expects_new)
-        made = self._derive(Inputs(source, table, opened))
-        return table.with_columns(dict(enumerate(made, table.n_columns)))
+        return table.with_more(derive(self.derived, Inputs(source, table, opened)))
 
     def encode_rows(self, source: Source) -> Array:
         """Encode a few rows as an array of numbers, with as little set-up as can be."""
@@ -124,10 +143,17 @@ class Features:
             return self.encode(source).to_numpy(np.arange(self.n_columns), lone_team()).T
         if not self.derived:
             return found[0]
-        return np.column_stack([found[0], *self._derive(FewInputs(source, *found))])
+        return np.column_stack([found[0], *derive(self.derived, FewInputs(source, *found))])
 
-    def _derive(self, inputs: Inputs) -> list[Array]:
-        return [values for each in self.derived for values in each.transform(inputs)]
+
+def gather(values: Any, places: Array) -> Array:
+    """Return `values[places]`, in a way that can be traced."""
+    return np.take_along_axis(np.asarray(values), places, 0)
+
+
+def derive(kinds: Iterable[Derived], inputs: Inputs) -> list[Array]:
+    with np.errstate(all="ignore"):  # a zero divisor, or an infinite time, makes a missing value
+        return [values for each in kinds for values in each.transform(inputs)]
 
 
 def _open(source: Source, columns: Collection[int]) -> dict[int, Column]:

@@ -1,7 +1,7 @@
 """The trees of a model. They hold real thresholds and level codes, and nothing of training."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,12 +49,15 @@ class Nodes(NamedTuple):
 
 
 class LinearTerms(NamedTuple):
-    """Each adds `slope * (x - centre)` to the value of its leaf, if the row's x is finite."""
+    """Each adds `slope * (x - centre)` to its leaf. x is held within bounds; missing, it adds 0."""
 
     node: Array  # within the forest, and sorted
     column: Array
     centre: Array
     slope: Array
+    low: Array
+    high: Array
+    gain: Array
 
     def take(self, terms: Array) -> "LinearTerms":
         return LinearTerms(*(array[terms] for array in self))
@@ -71,7 +74,9 @@ NODE_DTYPES = {
     "weight": "float64",
     "gain": "float64",
 }
-TERM_DTYPES = {"node": "int64", "column": "int32", "centre": "float64", "slope": "float64"}
+TERM_DTYPES = {"node": "int64", "column": "int32"} | dict.fromkeys(
+    LinearTerms._fields[2:], "float64"
+)
 NO_TERMS = LinearTerms(*(np.empty(0, dtype) for dtype in TERM_DTYPES.values()))
 
 
@@ -124,13 +129,20 @@ class Forest:
 
     @cached_property
     def is_layered(self) -> bool:
-        rounds = np.arange(0, self.n_trees + 1, self.n_outputs)
+        """Whether the trees take the outputs in turn, and each round ends on the last."""
         in_turn = np.arange(self.n_trees) % self.n_outputs
-        return np.array_equal(self.round_starts, rounds) and np.array_equal(self.outputs, in_turn)
+        return (
+            np.array_equal(self.outputs, in_turn) and not (self.round_starts % self.n_outputs).any()
+        )
 
     @cached_property
     def is_linear(self) -> bool:
         return len(self.terms.node) > 0
+
+    @property
+    def has_linear_splits(self) -> bool:
+        """Whether a tree with terms has splits too. Without, it is a plain linear model."""
+        return not np.isin(self.terms.node, self.starts).all()
 
     @cached_property
     def max_leaves(self) -> int:
@@ -193,6 +205,35 @@ class Forest:
             self.terms.take(self.terms.node < n_nodes),
         )
 
+    def take_trees(self, trees: Array, round_starts: Array) -> "Forest":
+        """Put copies of some trees into new rounds."""
+        sizes = np.diff(self.starts)[trees]
+        origins = _ranges(self.starts[trees], sizes)
+        nodes, has_vector = self.nodes.take(origins), self.has_vector
+        term_starts = self.terms.node.searchsorted(np.arange(self.starts[-1] + 1))
+        n_terms = np.diff(term_starts)[origins]
+        terms = self.terms.take(_ranges(term_starts[origins], n_terms))
+        return Forest(
+            self.baseline,
+            round_starts,
+            np.append(0, np.cumsum(sizes)),
+            self.outputs[trees],
+            nodes,
+            self.levels[_ranges(self.level_starts[origins], nodes.n_levels)],
+            self.vectors[np.cumsum(has_vector)[origins[has_vector[origins]]] - 1],
+            terms._replace(node=np.repeat(np.arange(len(origins)), n_terms)),
+        )
+
+    def scaled(self, factor: float) -> "Forest":
+        nodes, terms = self.nodes, self.terms
+        return replace(
+            self,
+            baseline=factor * self.baseline,
+            nodes=nodes._replace(value=factor * nodes.value, gain=factor * nodes.gain),
+            vectors=factor * self.vectors,
+            terms=terms._replace(slope=factor * terms.slope, gain=factor * terms.gain),
+        )
+
     @staticmethod
     def join(forests: Sequence["Forest"]) -> "Forest":
         """Put the rounds of some forests end to end, after the first one's baseline."""
@@ -217,3 +258,8 @@ class Forest:
 
 def _join_starts(starts: list[Array]) -> Array:
     return np.append(0, np.cumsum(np.concatenate([np.diff(each) for each in starts])))
+
+
+def _ranges(starts: Array, sizes: Array) -> Array:
+    """Put some ranges of integers end to end."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

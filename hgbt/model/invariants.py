@@ -7,6 +7,7 @@ from hgbt.model.forest import ALL_OUTPUTS, LEAF, LEVELS, NO_CHILD, THRESHOLD, Fo
 from hgbt.model.link import Link
 from hgbt.model.model import Model
 from hgbt.model.stored import require
+from hgbt.table.columns import ZONE_KINDS
 from hgbt.table.levels import MAX_BINS
 from hgbt.table.schema import Schema
 from hgbt.table.sources import MAX_COLUMNS
@@ -21,6 +22,7 @@ def check_schema(schema: Schema) -> None:
     require(all(0 <= column < n_columns for column in special), "a listed column does not exist")
     require(schema.levels.keys().isdisjoint(schema.times), "a column is both categorical and time")
     require(set(schema.times.values()) <= {"time", "duration"}, "a kind of time is unknown")
+    require(set(schema.zones.values()) <= set(ZONE_KINDS), "a kind of zone is unknown")
 
 
 def check_model(model: Model) -> None:

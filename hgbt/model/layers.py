@@ -11,6 +11,8 @@ each output, and a leaf of zero fills each gap. With a, b, c on output 0 and d o
 Each output meets its trees in the same order as before, so no sum changes.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hgbt.jit.views import Array
@@ -20,35 +22,21 @@ GAP = -1
 
 
 def in_layers(forest: Forest) -> Forest:
-    return forest if forest.is_layered else forest.cached(_rewrite)[0]
+    """Return a forest of the same rounds, each of which is one or more layers."""
+    return forest if forest.is_layered else forest.cached(_rewrite)
 
 
-def count_layers(forest: Forest, n_rounds: int) -> int:
-    """Return how many layers the first rounds take."""
-    return n_rounds if forest.is_layered else forest.cached(_rewrite)[1][n_rounds]
-
-
-def _rewrite(forest: Forest) -> tuple[Forest, list[int]]:
+def _rewrite(forest: Forest) -> Forest:
     trees, layer_starts = _place_trees(forest)
     # The gaps copy one more tree, which is a single leaf.
     source = Forest.join([forest, _zero_tree(forest.n_outputs)])
     trees = np.where(trees == GAP, forest.n_trees, trees)
-    sizes = np.diff(source.starts)[trees]
-    origins = _ranges(source.starts[trees], sizes)
-    nodes = source.nodes.take(origins)
-
-    has_vector = source.has_vector
-    rows, is_copied = np.cumsum(has_vector)[origins] - 1, has_vector[origins]
-    outputs = np.repeat(np.arange(len(trees)) % forest.n_outputs, sizes)
-    nodes.value[is_copied] = source.vectors[rows[is_copied], outputs[is_copied]]
-
-    levels = source.levels[_ranges(source.level_starts[origins], nodes.n_levels)]
-    term_starts = source.terms.node.searchsorted(np.arange(source.starts[-1] + 1))
-    n_terms = np.diff(term_starts)[origins]
-    terms = source.terms.take(_ranges(term_starts[origins], n_terms))
-    terms = terms._replace(node=np.repeat(np.arange(len(origins)), n_terms))
-    starts = np.append(0, np.cumsum(sizes))
-    return Forest.layered(forest.baseline, starts, nodes, levels, terms), layer_starts
+    copies = source.take_trees(trees, np.array(layer_starts) * forest.n_outputs)
+    outputs = np.arange(len(trees), dtype=np.int32) % forest.n_outputs
+    values, leaves = copies.nodes.value.copy(), np.flatnonzero(copies.has_vector)
+    values[leaves] = copies.vectors[np.arange(len(leaves)), outputs[copies.tree_of_node[leaves]]]
+    nodes = copies.nodes._replace(value=values)
+    return replace(copies, outputs=outputs, nodes=nodes, vectors=copies.vectors[:0])
 
 
 def _place_trees(forest: Forest) -> tuple[Array, list[int]]:
@@ -70,8 +58,3 @@ def _zero_tree(n_outputs: int) -> Forest:
     leaf.weight[0] = 1
     output, levels = np.zeros(1, np.int32), np.empty(0, np.int32)
     return Forest(np.zeros(n_outputs), ends, ends, output, leaf, levels, np.empty((0, n_outputs)))
-
-
-def _ranges(starts: Array, sizes: Array) -> Array:
-    """Put some ranges of integers end to end."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

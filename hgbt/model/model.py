@@ -64,6 +64,7 @@ class Report:
     history: History
     stops_early: bool
     bundles: list[Array]
+    weights: tuple[float, ...] = (1.0,)  # of the ensemble's members
 
 
 class Fitted(NamedTuple):

@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from hgbt.model.dates import DateParts
 from hgbt.model.features import Derived, Features
 from hgbt.model.forest import NODE_DTYPES, TERM_DTYPES, Forest, LinearTerms, Nodes
+from hgbt.model.formulas import Formulas
 from hgbt.model.invariants import check_model, check_schema
 from hgbt.model.link import Link
 from hgbt.model.model import Model, Report
 from hgbt.model.side_inputs import SideInputs
 from hgbt.model.statistics import Statistics
 from hgbt.model.stored import Stored, describe_levels, rebuild_levels, require
+from hgbt.model.text_scores import TextScores
 from hgbt.table.schema import Schema
 
-DERIVED: dict[str, type[Derived]] = {each.kind: each for each in [Statistics]}
+KINDS: list[type[Derived]] = [DateParts, Formulas, Statistics, TextScores]
+DERIVED = {each.kind: each for each in KINDS}
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -65,6 +69,7 @@ def describe_report(report: Report) -> dict[str, Any]:
         "history": history,
         "stops_early": report.stops_early,
         "bundles": report.bundles,
+        "weights": list(report.weights),
     }
 
 
@@ -75,7 +80,8 @@ def rebuild_report(stored: Stored) -> Report:
         series = stored.record("history").record(name)
         history[name] = {each: series.array(each, "float64").tolist() for each in series.fields}
     chosen, stops_early = stored.named("chosen"), stored.get("stops_early", bool)
-    return Report(seed, chosen, history, stops_early, stored.get("bundles", list))
+    bundles, weights = stored.get("bundles", list), tuple(stored.items("weights", float))
+    return Report(seed, chosen, history, stops_early, bundles, weights)
 
 
 def _describe_forest(forest: Forest) -> dict[str, Any]:
@@ -116,6 +122,7 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
         "categorical": describe_levels(schema.levels),
         "parsed": [int(column) for column in schema.parsed],
         "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
+        "zones": [{"column": int(column), "kind": kind} for column, kind in schema.zones.items()],
         "ignored": [int(column) for column in schema.ignored],
     }
 
@@ -128,6 +135,7 @@ def _rebuild_schema(stored: Stored) -> Schema:
         levels=rebuild_levels(stored.records("categorical"), stored.get("count", int)),
         parsed=tuple(stored.items("parsed", int)),
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
+        zones={each.get("column", int): each.get("kind", str) for each in stored.records("zones")},
         ignored=tuple(stored.items("ignored", int)),
     )
 

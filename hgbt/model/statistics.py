@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hgbt.jit.views import Array
-from hgbt.model.features import Derived, DerivedColumn, Inputs
+from hgbt.model.features import Derived, DerivedColumn, Inputs, gather
 from hgbt.model.stored import Stored, describe_levels, rebuild_levels, require
 from hgbt.table.levels import Levels
 from hgbt.table.schema import Schema
@@ -50,9 +50,11 @@ class Statistics(Derived):
         found = []
         for columns, known, measures in self.look_ups:
             keys = to_keys(columns, codes, self.levels)
-            places = known.searchsorted(keys).clip(max=len(known) - 1)
-            is_known = known[places] == keys
-            found += [np.where(is_known, each.values[places], each.default) for each in measures]
+            places = np.fmin(np.searchsorted(known, keys), len(known) - 1)
+            is_known = gather(known, places) == keys
+            found += [
+                np.where(is_known, gather(each.values, places), each.default) for each in measures
+            ]
         return found
 
     def describe(self) -> dict[str, Any]:
@@ -80,11 +82,12 @@ def to_keys(
 
     A row with an unlisted level has the key `NEW`, which has no value.
     """
-    keys, is_new = np.zeros(len(codes[columns[0]]), np.int64), False
+    keys: Any = 0
+    is_new: Any = False
     for column in columns:
         n_levels = len(levels[column])
         keys = keys * (n_levels + 1) + np.fmin(codes[column], n_levels).astype(np.int64)
-        is_new |= codes[column] == n_levels
+        is_new = is_new | (codes[column] == n_levels)
     return np.where(is_new, NEW, keys)
 
 

@@ -39,6 +39,7 @@ def _from_version_1(state: Stored, task: str) -> dict[str, Any]:
         "history": {name: {metric: each} for name, each in scores.items() if np.size(each)},
         "stops_early": bool(attributes.pop("do_early_stopping_", False)),
         "bundles": attributes.pop("feature_bundles_", None),
+        "weights": [1.0],
     }
     converted = {
         "task": task,
@@ -79,7 +80,7 @@ def _features_from_version_1(columns: Stored) -> dict[str, Any]:
         "look_ups": columns.fields["statistics"],
     }
     return {
-        "columns": columns.fields | {"categorical": categorical, "parsed": []},
+        "columns": columns.fields | {"categorical": categorical, "parsed": [], "zones": []},
         "derived": [statistics] if keyed else [],
     }
 

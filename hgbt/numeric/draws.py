@@ -18,6 +18,9 @@ class Purpose(IntEnum):
     ROWS = 3
     FEATURES = 4
     SCORING = 5
+    CUTS = 6
+    MEMBERS = 7
+    FORMULAS = 8
 
 
 @inline

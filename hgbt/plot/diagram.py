@@ -89,6 +89,8 @@ def tree(
                 ax.text(depth + 0.55, y, answer, size=6.5, color="dimgrey", ha="center", va=side)
         else:
             label = f"{value[node]:+.4g}  ({100 * weight[node] / weight[0]:.3g}%)"
+            if n_terms := np.count_nonzero(forest.terms.node == root + node):
+                label += f", and linear in {n_terms:,} columns"
             if left[node] != NO_CHILD:
                 label = f"{n_leaves[node]:,} leaves, mean {label}"
             colour = colormaps["RdBu_r"](0.5 + 0.25 * value[node] / extreme)

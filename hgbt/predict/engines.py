@@ -8,9 +8,9 @@ import numpy as np
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.model.layers import count_layers, in_layers
+from hgbt.model.layers import in_layers
 from hgbt.model.link import RAW, Link
-from hgbt.predict.linear import LinearPart
+from hgbt.predict.linear import LinearPart, LinearRows
 from hgbt.predict.replay import MAX_LEAVES
 from hgbt.predict.tiles import Descent, Replay
 from hgbt.predict.walk import LeafSearch, RowWalk
@@ -27,9 +27,16 @@ def predict_rows(
     forest: Forest, rows: Array, offset: Array | None, n_rounds: int, link: Link
 ) -> Array:
     """Predict a few rows of an array of numbers."""
-    if forest.is_linear:
-        return predict(forest, Table.of_array(rows), offset, n_rounds, link, 1)
     rows = np.ascontiguousarray(rows, np.float64)
+    if forest.is_linear:
+        scores = _walk_rows(forest, rows, offset, n_rounds, RAW).reshape(len(rows), -1)
+        return link.apply(scores.T + forest.cached(LinearRows).sum_terms(rows, n_rounds))
+    return _walk_rows(forest, rows, offset, n_rounds, link)
+
+
+def _walk_rows(
+    forest: Forest, rows: Array, offset: Array | None, n_rounds: int, link: Link
+) -> Array:
     kind, results = link.make_room(len(rows), forest.n_outputs)
     if offset is not None:
         results[:, : forest.n_outputs] = offset.T
@@ -72,7 +79,8 @@ def _predict_at(
     n_jobs: int | None,
 ) -> Iterator[Array]:
     """Yield the predictions after some numbers of rounds. No thread outlives its stage."""
-    layers, ends = in_layers(forest), [count_layers(forest, n_rounds) for n_rounds in stages]
+    layers = in_layers(forest)
+    ends = [int(layers.round_starts[n_rounds]) // layers.n_outputs for n_rounds in stages]
     first_nodes = layers.starts[:: layers.n_outputs]
     team = _team(table, first_nodes[ends[-1]], n_jobs)  # the first stage reads the table for all
     n_threads, engine = team.size, Replay if layers.max_leaves <= MAX_LEAVES else Descent

@@ -12,7 +12,7 @@ from hgbt.jit.structs import Job, Struct
 from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, matrix_at
 from hgbt.model.forest import NO_CHILD, Forest
-from hgbt.model.layers import count_layers, in_layers
+from hgbt.model.layers import in_layers
 from hgbt.model.link import apply_link
 from hgbt.table.table import TILE, Table, count_below
 
@@ -75,8 +75,8 @@ class RowWalk(Walk):
     """Walks the rows of a C-ordered float64 array."""
 
     def __init__(self, forest: Forest) -> None:
-        super().__init__(in_layers(forest))
-        self._n_layers = [count_layers(forest, each) for each in range(forest.n_rounds + 1)]
+        super().__init__(layers := in_layers(forest))
+        self._n_layers = (layers.round_starts // layers.n_outputs).tolist()
         method: Any = RowWalk._predict
         # Working out the types at each call would take as long as a row does.
         self._entry = method.entry(self.compiled_type, *[types.int64] * 5)

@@ -18,6 +18,7 @@ from hgbt.jit.views import Array
 Kind = Literal["number", "time", "duration", "level"]
 Level = str | int | float
 EPOCH = datetime.datetime(1970, 1, 1)
+ZONE_KINDS = "naive", "UTC", "local"
 EXACT_INTEGERS = 2**53  # below which float64 tells them apart
 NUMBER_TYPES = {float, int, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
@@ -29,6 +30,7 @@ class Column:
     kind: Kind
     values: Array
     distinct: list | None = None
+    zone: datetime.tzinfo | None = None  # if the column's type has one
 
     @classmethod
     def of_array(cls, values: Array) -> "Column":
@@ -66,6 +68,10 @@ class Column:
         is_plain = {str, int}.issuperset(map(type, distinct))
         return codes, distinct if is_plain else list(map(to_level, distinct))
 
+    def find_zone(self) -> datetime.tzinfo | None:
+        zones = (getattr(each, "tzinfo", None) for each in self.distinct or ())
+        return self.zone or next(filter(None, zones), None)
+
     def is_literal(self) -> bool:
         """Tell whether its levels are the values themselves, and stand for no other objects."""
         if self.distinct is None:
@@ -77,6 +83,11 @@ class Column:
         if self.distinct is None:
             return bool(np.isnan(self.values).all())
         return bool(np.array([*map(is_missing, self.distinct), True])[self.values].all())
+
+
+def describe_zone(zone: datetime.tzinfo | None) -> str:
+    """Return one of `ZONE_KINDS`."""
+    return "naive" if zone is None else "UTC" if str(zone) in ("UTC", "Etc/UTC") else "local"
 
 
 class Order(NamedTuple):

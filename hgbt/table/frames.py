@@ -1,6 +1,7 @@
 """Reads data frames. narwhals sorts out their types; each library adds what it does far quicker."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress, count
 from typing import Any
@@ -76,6 +77,8 @@ class Frame:
             return Column("level", *self.factorize(series.to_native()))
         if dtype == nw.Decimal or (dtype == nw.Boolean and series.null_count()):
             return Column("number", series.cast(nw.Float64).to_numpy())
+        if getattr(dtype, "time_zone", None) and len(present := series.drop_nulls()):
+            return replace(Column.of_array(np.asarray(series.to_numpy())), zone=present[0].tzinfo)
         if dtype not in (nw.Int128, nw.UInt128):
             values = np.asarray(series.to_numpy())
             is_rounded = dtype.is_integer() and values.dtype.kind == "f"  # by its nulls

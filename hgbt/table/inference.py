@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from operator import countOf
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from hgbt.jit.views import Array
 from hgbt.numeric.cluster import ALONE, Cluster
 from hgbt.table import text
-from hgbt.table.columns import Column, Kind, Level, Order, merge_orders
+from hgbt.table.columns import Column, Kind, Level, Order, describe_zone, merge_orders
 from hgbt.table.levels import FEW_LEVELS, MAX_BINS, UNKNOWN, Levels, digest
 from hgbt.table.schema import MAX_LEVELS, Schema, Warn, refuse_mixture
 from hgbt.table.sources import Source, find_column, naming
@@ -20,6 +21,8 @@ LISTED_LEVELS = 20  # a column with no more lists its rare levels too
 MANY_VALUES = 64  # beyond which fractions and dates are no codes, however often they recur
 LEAST_RECURRENCE = 0.01  # of new rows, that must have a level seen once for those to be kept
 MANY_GRADES = 255  # beyond which ordered text that does not recur is taken for ids
+CODE_LETTERS = 3  # up to which a value is a code, such as an airport's
+FREE_WORDS = 3  # in a typical value of free text
 SAMPLED_VALUES = 200  # that tell what a column's text is
 
 Counts = dict[Level, int]
@@ -41,6 +44,7 @@ class Survey:
     counts: Counts | None  # in order of value, if it has levels or text
     order: Order | None
     is_literal: bool  # whether its values are all plain strings and numbers
+    zone: tzinfo | None
 
     def sample(self) -> list[Level]:
         values = list(self.counts or ())
@@ -49,6 +53,17 @@ class Survey:
     def has_marker(self) -> bool:
         """Tell whether it has a cell that would turn a file's column of numbers into text."""
         return any(text.MARKER.fullmatch(each) for each in self.counts or () if type(each) is str)
+
+    def has_wording(self) -> bool:
+        """Tell text from codes such as "customer 17", which differ only in their digits."""
+        wordings = {tuple(text.LETTERS.findall(str(each))) for each in self.sample()}
+        return sum(len("".join(each)) > CODE_LETTERS for each in wordings) > MANY_VALUES
+
+    def is_free_text(self, min_count: int) -> bool:
+        if len(self.counts or ()) <= MANY_VALUES or not self.is_mostly_rare(min_count):
+            return False
+        lengths = [len(str(each).split(maxsplit=FREE_WORDS)) for each in self.sample()]
+        return bool(np.median(lengths) >= FREE_WORDS) and self.has_wording()
 
     def is_mostly_rare(self, min_count: int) -> bool:
         """Tell whether splits on levels would lose most rows. A filler such as "0" is left out."""
@@ -104,6 +119,11 @@ class Inference:
             ignored=tuple(settings.ignored),
             parsed=tuple(parsed),
             printed_names=source.printed_names,
+            zones={
+                index: describe_zone(self.zone_of(index))
+                for index, kind in kinds.items()
+                if kind == "time" and index not in parsed
+            },
         )
 
     def extend(self, schema: Schema) -> Schema:
@@ -149,6 +169,22 @@ class Inference:
                     found[index] = schema.levels.get(index, Levels(list(counts), has_other=True))
         return found
 
+    def zone_of(self, index: int) -> tzinfo | None:
+        return self._surveys[index].zone
+
+    def text_columns(self, schema: Schema) -> list[int]:
+        """List the categoricals whose levels are many, and differ in their words."""
+        return [index for index in schema.unordered_columns if self._surveys[index].has_wording()]
+
+    def warn_of_free_text(self, schema: Schema) -> None:
+        for index in schema.unordered_columns:
+            if self._surveys[index].is_free_text(self._settings.min_samples_category):
+                self._cluster.warn(
+                    f"{self.source.describe(index)} holds free text, which is too varied to learn "
+                    "from as categories. To learn from its words, use hgbt.preset('accurate') or "
+                    "text_features=True. Otherwise drop the column."
+                )
+
     def complete_columns(self, n_rows: int) -> list[int]:
         """List the columns of levels in which none of the `n_rows` is missing."""
         surveys = self._surveys.items()
@@ -160,13 +196,14 @@ class Inference:
             with naming(source, index):
                 column, counts = source.column(index), None
                 is_literal = column.is_literal()
+                zone = None if is_literal else column.find_zone()
                 if index in categorical or column.kind == "level":
                     coded = Column(column.kind, *column.to_levels())
                     counts = _count_levels(coded, self._rows)
                     if index in categorical or any(isinstance(each, str) for each in counts):
                         column = coded
                 self.opened[index] = column
-                local[index] = Survey(column.kind, counts, source.order(index), is_literal)
+                local[index] = Survey(column.kind, counts, source.order(index), is_literal, zone)
         shares = self._cluster.gather(local)
         for index in sorted(set().union(*shares)):
             self._surveys[index] = survey = _join([each[index] for each in shares if index in each])
@@ -262,7 +299,8 @@ def _join(shares: list[Survey]) -> Survey:
     values = merge_orders([order.values for order in orders]) if orders else None
     order = None if values is None else orders[0]._replace(values=values)
     is_literal = all(each.is_literal for each in shares)
-    return Survey(kind, _add_counts(counted) if counted else None, order, is_literal)
+    zone = next(filter(None, (each.zone for each in shares)), None)
+    return Survey(kind, _add_counts(counted) if counted else None, order, is_literal, zone)
 
 
 def _add_counts(shares: list[Counts]) -> Counts:

@@ -2,14 +2,23 @@
 
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from hgbt.jit.views import Array
 from hgbt.table import text
-from hgbt.table.columns import NUMBER_TYPES, Column, Kind, is_missing, is_null, kind_of, to_level
+from hgbt.table.columns import (
+    NUMBER_TYPES,
+    Column,
+    Kind,
+    describe_zone,
+    is_missing,
+    is_null,
+    kind_of,
+    to_level,
+)
 from hgbt.table.levels import UNKNOWN, Levels
 from hgbt.table.sources import Source, naming
 from hgbt.table.table import Table
@@ -31,6 +40,7 @@ class Schema:
     ignored: tuple[int, ...]  # columns that are no features
     parsed: tuple[int, ...] = ()  # the columns of numbers or times that training had as text
     printed_names: list[str | int] | None = None  # of a frame whose names are not all strings
+    zones: dict[int, str] = field(default_factory=dict)  # the kind that each column of times had
 
     @property
     def is_categorical(self) -> Array:
@@ -130,6 +140,8 @@ class Schema:
             found = Column.of_objects(column.values, values).kind
         if found != wanted and not column.is_empty():
             raise ValueError(f"it held {wanted}s in training, and holds {found}s here")
+        if found == "time" and index in self.zones:
+            _compare_zones(self.zones[index], describe_zone(column.find_zone()), warn)
         return np.full(source.n_rows, np.nan) if found == "level" else column.to_numbers()
 
     def _parse(self, index: int, column: Column, source: Source, warn: Warn) -> Array:
@@ -179,6 +191,15 @@ def to_codes(
                 _warn_if_mostly_new(is_unknown[positions], positions, given, warn)
         codes[is_unknown] = levels.unlisted_code
     return codes.take(positions)
+
+
+def _compare_zones(then: str, now: str, warn: Warn) -> None:
+    if {then, now} == {"naive", "local"}:
+        had, has = ("no", "one") if then == "naive" else ("a", "none")
+        warn(
+            f"had {had} time zone in training, and has {has} here. Times without one count as "
+            "UTC, so hours may be shifted. Give the column as it was in training"
+        )
 
 
 def _refuse_other_kind(given: list, levels: Levels) -> None:

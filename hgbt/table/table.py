@@ -151,6 +151,9 @@ class Table(Struct):
         table.owners = self.owners + arrays
         return table
 
+    def with_more(self, columns: Iterable[Array]) -> "Table":
+        return self.with_columns(dict(enumerate(columns, self.n_columns)))
+
     def without(self, columns: Iterable[int]) -> "Table":
         """Make some columns missing throughout."""
         return self.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, self.n_rows)))

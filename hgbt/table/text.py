@@ -15,6 +15,7 @@ PLAIN: dict[Kind, re.Pattern] = {
     "duration": re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?", re.ASCII),
 }
 WHOLE = re.compile(r"([+-]?\d{1,100})(\.0*)?", re.ASCII)
+LETTERS = re.compile(r"[^\W\d_]+")
 QUOTED = re.compile(r"""b?(['"])(.*)\1""")  # also as bytes are printed
 MARKER = re.compile(r"[^\w\s]+|#[A-Z/0]+[!?]?")  # of a missing number: "?", "-" or "#DIV/0!"
 BLANKS = frozenset({"", "nan", "nat", "none", "null", "<na>"})  # as programs print missing values

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hgbt.jit.views import Array
+from hgbt.losses.base import Loss
 
 TINY = 50  # rows, below which there are none to hold out or to leave out of a sample
 TINY_ROUNDS = 100
@@ -23,18 +24,21 @@ RARE_SHARE = 0.05  # events for each row
 HELD_EVENTS = 30  # that one held-out set needs
 PRIOR_EVENTS = 10.0  # where they are rare, a leaf is damped as if it had this many more
 MAX_L2_SHARE = 0.05
+TYPICAL_FORMULAS = 30  # that `arithmetic_features` adds to the columns
 MAX_STEP = 1.0  # the most that one tree moves a score under a log or logit link
 REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 
 
-def apply_rules(n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]:
+def apply_rules(
+    n_rows: int, n_columns: int, n_outputs: int, bears_small_leaves: bool = False
+) -> dict[str, float]:
     """Return what each parameter that can be "auto" would be."""
     size, is_tiny = n_rows * n_outputs, n_rows < TINY
     return {
         "learning_rate": round(_between(0.03, 0.05 * (size / 30_000) ** 0.25, 0.1), 3),
         "max_leaf_nodes": round(_between(6, math.sqrt(size) / 4, 63)),
-        "min_samples_leaf": 14 if is_tiny else 10,
+        "min_samples_leaf": 14 if is_tiny else 3 if bears_small_leaves else 10,
         "max_features": round(_between(0.1, 2 / math.sqrt(max(1, n_columns)), 0.6), 2),
         "subsample": 1.0 if is_tiny else 0.7,
         "validation_fraction": _between(0.02, 20_000 / n_rows, 0.2),
@@ -42,10 +46,14 @@ def apply_rules(n_rows: int, n_columns: int, n_outputs: int) -> dict[str, float]
 
 
 def choose_parameters(
-    parameters: Mapping[str, Any], n_rows: int, n_columns: int, n_outputs: int
+    parameters: Mapping[str, Any], n_rows: int, n_columns: int, loss: Loss
 ) -> dict[str, float]:
     """Return the rules' values for the parameters that ask for them."""
-    rules = apply_rules(n_rows, n_columns, n_outputs)
+    # Random cuts seldom single rows out. But two wild targets would be the median of a small leaf.
+    bears_small_leaves = parameters["extra_trees"] and not (
+        len(loss.leaf_quantiles) or loss.is_custom
+    )
+    rules = apply_rules(n_rows, n_columns, loss.n_outputs, bears_small_leaves)
     chosen = {name: value for name, value in rules.items() if is_auto(parameters[name])}
     if is_auto(parameters["max_iter"]):
         rate = chosen.get("learning_rate", parameters["learning_rate"])

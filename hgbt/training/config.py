@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
+from numbers import Integral
 from typing import Any, TypeVar
 
 from hgbt.binning.mapper import BinSettings
@@ -34,6 +35,24 @@ class RoundSettings:
     warm_start: bool
 
 
+@dataclass(frozen=True)
+class FeatureSettings:
+    date_features: bool
+    text_features: bool
+    arithmetic_features: bool
+    target_statistics: bool
+
+    @property
+    def are_cross_fitted(self) -> bool:
+        return self.target_statistics or self.text_features
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    linear_start: bool
+    ensemble: Any  # None, a number of seeds, or each member's changes to the parameters
+
+
 @dataclass(frozen=True, eq=False)
 class Config:
     """Checked parameters, under the estimators' names. Each part of a fit reads its own section."""
@@ -44,11 +63,25 @@ class Config:
     is_seeded: bool  # whether the user chose the seed
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # the first stops the fit
     chosen: Mapping[str, Any] = field(default_factory=dict)  # in place of "auto"
+    member: int = 0  # in an ensemble
+
+    def list_members(self) -> list["Config"]:
+        """Return the config of each member of the ensemble, if there is one."""
+        if (ensemble := self.model.ensemble) is None:
+            return []
+        changes = [{}] * ensemble if isinstance(ensemble, Integral) else ensemble
+        return [replace(self.with_values(**own), member=place) for place, own in enumerate(changes)]
+
+    @property
+    def tree_seed(self) -> int:
+        """The seed of the draws for trees. Members share their bins, folds and features."""
+        return derive(derive(self.seed, Purpose.MEMBERS), self.member) if self.member else self.seed
 
     def resolve(self, loss: Loss, labels: Labels, n_columns: int) -> "Config":
         """Return a copy with numbers for "auto" and None, which the sections need."""
         given, n_rows = self.parameters, labels.cluster.position(labels.n_rows)[1]
-        chosen = automatic.choose_parameters(given, n_rows, n_columns, loss.n_outputs)
+        n_columns += automatic.TYPICAL_FORMULAS * self.features.arithmetic_features
+        chosen = automatic.choose_parameters(given, n_rows, n_columns, loss)
         if is_auto(given["l2_regularization"]):
             chosen["l2_regularization"] = labels.mean_weight * loss.hessian_unit(labels)
         max_step = given["max_delta_step"] or math.inf
@@ -77,6 +110,14 @@ class Config:
     @cached_property
     def sampling(self) -> SamplingSettings:
         return pick(SamplingSettings, self.parameters)
+
+    @cached_property
+    def features(self) -> FeatureSettings:
+        return pick(FeatureSettings, self.parameters)
+
+    @cached_property
+    def model(self) -> ModelSettings:
+        return pick(ModelSettings, self.parameters)
 
     @cached_property
     def rounds(self) -> RoundSettings:

@@ -91,7 +91,8 @@ def read_inputs(
     forest = Forest.empty(loss.n_outputs)
     if earlier:
         forest = recode(earlier.forest, earlier.features.schema, schema)
-    model = Model(task.name, Features(schema), forest, link, task.known_classes, side)
+    features = Features(schema, earlier.features.derived if earlier else ())
+    model = Model(task.name, features, forest, link, task.known_classes, side)
     n_rows = cluster.position(labels.n_rows)[1]
     n_events, complete = loss.count_events(labels), inference.complete_columns(n_rows)
     problem = Problem(model, history, task, loss, constraints, n_rows, n_events, complete)
@@ -106,11 +107,13 @@ def _check_warm_start(config: Config, earlier: Model, source: Source) -> None:
             "warm_start needs a number as max_iter: 'auto' would judge the earlier trees on "
             "rows that they may have been fitted to."
         )
-    if earlier.features.derived:
+    if any(each.knows_targets for each in earlier.features.derived):
         raise ValueError(
-            "warm_start cannot continue a model with target_statistics: they may hold the "
-            "targets of these very rows."
+            "warm_start cannot continue a model with target_statistics, text_features or "
+            "arithmetic_features: they may hold the targets of these very rows."
         )
+    if config.model.ensemble is not None:
+        raise ValueError("warm_start cannot add to each member of an ensemble; set ensemble=None.")
     if max_iter < n_rounds:
         raise ValueError(
             f"max_iter={max_iter} must be larger than or equal to n_iter_={n_rounds} when "

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hgbt.boosting.booster import Booster, ScoredRows
+from hgbt.boosting.booster import Growing, ScoredRows
 from hgbt.model.model import Model
 from hgbt.training.rows import Rows
 
@@ -21,7 +21,7 @@ class WatchedSet(NamedTuple):
 
     name: str
     rows: Rows
-    booster: Booster
+    booster: Growing
     start: Model
 
     @property
@@ -40,11 +40,14 @@ class Metric(Protocol):
 
 class NegativeLoss:
     def bind(self, folds: Sequence[WatchedSet]) -> Scorer:
+        return self.bind_rows([each.scored for each in folds])
+
+    def bind_rows(self, folds: Sequence[ScoredRows]) -> Scorer:
         n_folds = len(folds)
         terms = [
-            (factor, each.scored.scores.bind_mean_loss(target))
+            (factor, each.scores.bind_mean_loss(target))
             for each in folds
-            for factor, target in _weigh_targets(each.scored)
+            for factor, target in _weigh_targets(each)
         ]
         return lambda: -sum(factor * mean_loss() for factor, mean_loss in terms) / n_folds
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from hgbt.boosting.booster import Booster
+from hgbt.boosting.booster import Growing
 from hgbt.model.model import LOSS, History
 from hgbt.training.metrics import Metric, NegativeLoss, WatchedSet
 from hgbt.training.stopping import Patience, StoppingRule
@@ -83,7 +83,7 @@ class Monitor:
 
 
 def boost(
-    boosters: Sequence[Booster],
+    boosters: Sequence[Growing],
     monitor: Monitor,
     max_rounds: int,
     callbacks: Sequence[RoundCallback] = (),

@@ -30,7 +30,7 @@ def plan_rows(
     """Return the plan, and the sets with any rows that it holds out."""
     rounds, train, has_evals = config.rounds, sets[TRAIN], len(sets) > 1
     # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
-    is_needed = config.parameters["target_statistics"] or (rounds.early_stopping and not has_evals)
+    is_needed = config.features.are_cross_fitted or (rounds.early_stopping and not has_evals)
     splitter = rounds.validation_fraction
     splits = ask_splitter(splitter, train) if is_needed and is_splitter(splitter) else []
     choose = _plan_open_ended if is_auto(rounds.max_iter) else _plan_limited
@@ -53,6 +53,13 @@ def _plan_limited(
         return Plan(stops=bool(rounds.early_stopping))
     if splits:
         return Plan(folds=splits[-1:])
+    if (
+        config.model.ensemble is not None
+        and fraction
+        and automatic.TINY <= n_rows <= automatic.REFIT_ROWS
+    ):
+        n_folds = automatic.count_folds(_count_samples(problem, train), automatic.FOLD_SHARE)
+        return Plan(folds=draw_folds(config, problem, train, n_folds))  # which weigh the members
     if is_auto(rounds.early_stopping) and _count_samples(problem, train) <= automatic.STOPPING_ROWS:
         may_overfit = rounds.max_iter * trees.learning_rate > automatic.CHECKED_REACH
         may_overfit &= trees.min_samples_leaf > 1  # or the user wants every row fitted
@@ -60,7 +67,9 @@ def _plan_limited(
         is_plain = train.units is None and not (rounds.warm_start or problem.loss.is_custom)
         if not (may_overfit and is_plain and fraction and n_rows >= automatic.CHECKED_ROWS):
             return Plan()
-        if automatic.has_few_events(problem.n_events, n_rows, held_out=0):
+        # A first round tells nothing of the signal if it has had help.
+        is_helped = config.model.linear_start or config.features.arithmetic_features
+        if is_helped or automatic.has_few_events(problem.n_events, n_rows, held_out=0):
             return Plan(folds=draw_folds(config, problem, train))
         return Plan(checks_signal=True)
     if fraction is None:

@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hgbt.boosting.booster import Booster
+from hgbt.boosting.booster import Growing
 from hgbt.jit.views import Array
 from hgbt.model.forest import Forest
-from hgbt.model.model import Fitted, History, Report
+from hgbt.model.formulas import Formulas
+from hgbt.model.model import Fitted, History, Model, Report
 from hgbt.model.recoding import send_missing_with_other
 from hgbt.training.automatic import is_auto
 from hgbt.training.monitor import Monitor, RoundCallback
@@ -30,10 +31,11 @@ class Checkpoint(NamedTuple):
 @dataclass
 class Progress:
     trainer: Trainer
-    booster: Booster
+    booster: Growing
     monitor: Monitor
     stops: bool  # whether the monitor may
     bundles: list[Array]
+    weights: tuple[float, ...]
     search: Search | None  # if folds have found the rounds
 
     @property
@@ -58,7 +60,7 @@ class Progress:
         n_rounds = self.search.n_rounds if self.search else max(1, self.monitor.best_round)
         model, report = self._with_report(self.booster.forest().first_rounds(n_rounds))
         if (schema := model.features.schema).levels:
-            schema = schema.forget_unused(set(model.forest.used_columns.tolist()))
+            schema = schema.forget_unused(_coded_columns(model))
             model = replace(model, features=replace(model.features, schema=schema))
         return Fitted(model, report)
 
@@ -73,8 +75,15 @@ class Progress:
         elif search:
             stops_early = True
         history = search.history if search else self.monitor.copy_history()
-        report = Report(config.seed, chosen, history, stops_early, self.bundles)
+        report = Report(config.seed, chosen, history, stops_early, self.bundles, self.weights)
         return Fitted(replace(start, forest=forest), report)
+
+
+def _coded_columns(model: Model) -> set[int]:
+    """Return the columns whose codes some split or formula reads."""
+    formulas = [each for each in model.features.derived if isinstance(each, Formulas)]
+    read = [column.origins for each in formulas for column in each.columns]
+    return set(model.forest.used_columns.tolist()).union(*read)
 
 
 # Is entered before the first round of the final booster, and left after its last.

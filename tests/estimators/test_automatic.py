@@ -17,13 +17,24 @@ X, y = make_friedman1(600, noise=1.0, random_state=0)
 X_TEST, Y_TEST = make_friedman1(2000, noise=1.0, random_state=1)
 
 
-@parametrize_with_checks([HistGBRegressor(**ACCURATE), HistGBClassifier(**ACCURATE)])
+BY_ROWS = "A leaf's least size and the ridge's penalty count rows, not weights."
+UNLIKE_REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": BY_ROWS for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks(
+    [HistGBRegressor(**ACCURATE), HistGBClassifier(**ACCURATE)],
+    expected_failed_checks=lambda _: UNLIKE_REPEATS,
+    xfail_strict=False,
+)
 def test_scikit_learns_checks_with_the_preset(estimator, check):
     check(estimator)
 
 
 def test_the_preset_is_a_fresh_plain_dict():
-    hgbt.preset("accurate").clear()
+    hgbt.preset("accurate")["ensemble"][0].clear()
+    assert hgbt.preset("accurate")["ensemble"][0]
     assert hgbt.preset("accurate") == ACCURATE != {}
     with pytest.raises(ValueError, match=r"no preset 'fast'.*accurate"):
         hgbt.preset("fast")
@@ -40,8 +51,9 @@ def test_the_preset_beats_the_defaults():
 
 
 def test_the_choices_are_shown_and_repeat_the_fit():
-    model = HistGBRegressor(**ACCURATE, random_state=0).fit(X, y)
-    assert model.get_params().items() >= ACCURATE.items()
+    single = ACCURATE | {"ensemble": None, "arithmetic_features": False}
+    model = HistGBRegressor(**single, random_state=0).fit(X, y)
+    assert model.get_params().items() >= single.items()
     assert model.auto_params_["max_iter"] == model.n_iter_
     assert model.auto_params_.keys() >= {name for name in ACCURATE if ACCURATE[name] == "auto"}
     again = clone(model).set_params(**model.auto_params_, early_stopping=False).fit(X, y)

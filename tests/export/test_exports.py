@@ -254,13 +254,11 @@ def test_an_offset_is_never_dropped_silently(column):
 
 
 @BOTH
-def test_statistics_are_refused_only_if_they_are_split_on(exported):
-    with pytest.raises(ValueError, match="splits on statistics"):
-        exported(fitted("accurate"), None)
+def test_derived_features_take_columns_only_if_they_are_used(exported):
     x = np.column_stack([X[:, 0], np.arange(len(X)) % 100])
     model = HistGBRegressor(max_iter=2, max_depth=1, categorical_features=[1])
     model.set_params(target_statistics=True).fit(x, 100 * np.sign(x[:, 0]) + x[:, 1])
-    assert features_of(model).derived
+    assert features_of(model).derived and encode(model, x).shape == x.shape
     assert_close(exported(model, encode(model, x)), model.predict(x))
 
 

@@ -44,8 +44,8 @@ def places_in(tree, above=()):
 
 
 def term(node, column):
-    ones = np.ones(1)
-    return {"node": np.array([node]), "column": np.int32([column]), "centre": ones, "slope": ones}
+    numbers = dict.fromkeys(["centre", "slope", "low", "high", "gain"], np.ones(1))
+    return {"node": np.array([node]), "column": np.int32([column])} | numbers
 
 
 def is_refused_or_sound(*edit):
@@ -75,7 +75,7 @@ def is_refused_or_sound(*edit):
         (("forest", "left", 0), -1, "one parent"),
         (("forest", "left"), lambda left: left.astype(np.int64), "int32"),
         (("forest", "value"), lambda values: values[:-1], "differ in length"),
-        (("forest", "column", 0), 5, "column does not exist"),
+        (("forest", "column", 0), 50, "column does not exist"),
         (("forest", "column", -1), -1, "column does not exist"),
         (("forest", "column"), np.zeros_like, "on a numeric column"),
         (("forest", "missing_left", 0), 2, "0 or 1"),
@@ -99,7 +99,7 @@ def is_refused_or_sound(*edit):
         (("forest", "terms"), term(node=10**6, column=0), "their leaves"),
         (
             ("forest", "terms"),
-            lambda _: term(forest_of(fitted("multiclass")).starts[1] - 1, 5),
+            lambda _: term(forest_of(fitted("multiclass")).starts[1] - 1, 50),
             "term's column",
         ),
         (("columns", "count"), 2**40, "columns"),
@@ -126,7 +126,7 @@ def test_a_broken_rule_is_named(place, value, message, path):
     [("columns", [0]), ("keys", np.flip), ("keys", lambda keys: keys[1:]), ("measures", [])],
 )
 def test_a_broken_statistic_is_refused(field, value, path):
-    place = "model", "derived", 0, "look_ups", 0, field
+    place = "model", "derived", 1, "look_ups", 0, field
     with pytest.raises(ValueError, match=r"damaged.*(statistic|column does not exist)"):
         load_with(saved("accurate", path), place, value, path)
 

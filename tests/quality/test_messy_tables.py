@@ -15,7 +15,7 @@ from tests.quality.rivals import compare
 N_TABLES = int(os.environ.get("HGBT_MESSY_TABLES", 0))
 # The fit is not told of groups or time order, so its random folds reward what new rows lack.
 KNOWN_MISSES = {(396, "accurate"), (461, "accurate"), (570, "accurate")}
-SETTINGS = {"defaults": {}, "accurate": hgbt.preset("accurate")}
+SETTINGS = {"defaults": {}, "accurate": hgbt.preset("accurate"), "best": hgbt.preset("best")}
 
 
 @pytest.mark.filterwarnings("ignore:Column 'c' is read as numbers")

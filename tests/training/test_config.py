@@ -10,7 +10,7 @@ from hgbt.learners.recipe import TreeSettings
 from hgbt.learners.sampling import SamplingSettings
 from hgbt.losses.regression import SquaredError
 from hgbt.table.labels import Labels
-from hgbt.training.config import RoundSettings
+from hgbt.training.config import FeatureSettings, ModelSettings, RoundSettings
 
 
 def test_resolving_leaves_numbers_in_a_copy():
@@ -20,7 +20,7 @@ def test_resolving_leaves_numbers_in_a_copy():
     assert config.parameters == before and not config.chosen
     for each in fields(resolved.trees):
         assert type(getattr(resolved.trees, each.name)) is each.type
-    assert resolved.chosen["learning_rate"] == resolved.trees.learning_rate
+    assert resolved.chosen["max_leaf_nodes"] == resolved.trees.max_leaf_nodes
     for frozen, name in (resolved, "seed"), (resolved.trees, "max_depth"):
         with pytest.raises(FrozenInstanceError):
             setattr(frozen, name, 1)
@@ -42,7 +42,8 @@ def test_every_parameter_is_documented(kind):
 def test_every_parameter_is_read_by_some_part_of_a_fit(kind):
     config = make_config(kind())
     sections = TreeSettings, SamplingSettings, BinSettings, RoundSettings, config.task
+    sections += FeatureSettings, ModelSettings
     in_sections = {each.name for section in sections for each in fields(section)}
-    on_columns = {"categorical_features", "monotonic_cst", "interaction_cst", "target_statistics"}
+    on_columns = {"categorical_features", "monotonic_cst", "interaction_cst"}
     others = {"offset_column", "qid_column", "scoring", "n_jobs", "verbose"}
     assert config.parameters.keys() <= in_sections | on_columns | others

@@ -10,6 +10,7 @@ from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job, call
 from hgbt.jit.team import JobList, Team, lone_team
 from hgbt.jit.views import Array, aligned_empty
+from hgbt.learners.cpu.cuts import AllCuts, RandomCut
 from hgbt.learners.cpu.exchange import Exchange
 from hgbt.learners.cpu.feature_choice import FeatureChoice
 from hgbt.learners.cpu.fixed_point import FixedPoint
@@ -140,9 +141,12 @@ class CpuLearner:
         criterion = Criterion(settings, recipe.l2_shares, gradients)
         queue = LeafQueue(trees, settings.grow_policy == "depthwise")
         pool = HistogramPool(queue, fill.partial.shape[1:], pool_bytes)
-        search = ThresholdSearch(criterion, features, directions)
+        cuts = RandomCut(recipe.seed, state) if settings.extra_trees else AllCuts()
+        search = ThresholdSearch(criterion, cuts, features, directions)
         if (features["n_levels"] >= 0).any():
-            search = LevelSearch(criterion, features, directions, self._noise, state, team.size)
+            search = LevelSearch(
+                criterion, cuts, features, directions, self._noise, state, team.size
+            )
         finder = SplitFinder(trees, fill, search, pool.histograms)
 
         feature_choices, leaf_rules, other_updates = [], [], []

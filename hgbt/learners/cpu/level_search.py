@@ -6,6 +6,7 @@ from hgbt.binning.columns import Feature
 from hgbt.jit.compiler import kernel
 from hgbt.jit.vectors import load, maximum, minimum, store, vector_of, where
 from hgbt.jit.views import Array
+from hgbt.learners.cpu.cuts import AllCuts
 from hgbt.learners.cpu.gain import Criterion, key_of
 from hgbt.learners.cpu.level_noise import LevelNoise
 from hgbt.learners.cpu.records import NONE, SPLIT, Node, Split
@@ -28,13 +29,14 @@ class LevelSearch(ThresholdSearch):
     def __init__(
         self,
         criterion: Criterion,
+        cuts: AllCuts,
         features: Array,
         directions: Array,
         noise: LevelNoise,
         state: Array,
         n_threads: int,
     ) -> None:
-        super().__init__(criterion, features, directions)
+        super().__init__(criterion, cuts, features, directions)
         settings, n_levels = criterion.settings, int(features["n_levels"].max()) + 1
         self.max_levels = min(settings.max_categories_per_split, n_levels)
         self.min_level_count = settings.min_samples_category

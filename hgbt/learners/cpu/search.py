@@ -4,6 +4,7 @@ from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.structs import Struct
 from hgbt.jit.vectors import Numbers, count_true, load, maximum, minimum, shuffle, vector_of, where
 from hgbt.jit.views import Array
+from hgbt.learners.cpu.cuts import AllCuts
 from hgbt.learners.cpu.gain import KEY_MASK, Criterion, key_of
 from hgbt.learners.cpu.records import NONE, Node, Split
 from hgbt.numeric.sums import from_fixed
@@ -17,10 +18,14 @@ class ThresholdSearch(Struct):
     """Splits numeric features. A feature's cells are a histogram's, from `first` on."""
 
     criterion: Criterion
+    cuts: AllCuts
     features: Array
     directions: Array  # per feature: -1, 0 or 1
 
-    def __init__(self, criterion: Criterion, features: Array, directions: Array) -> None:
+    def __init__(
+        self, criterion: Criterion, cuts: AllCuts, features: Array, directions: Array
+    ) -> None:
+        self.cuts = cuts
         self.criterion, self.features, self.directions = criterion, features, directions
 
     @inline
@@ -74,6 +79,7 @@ class ThresholdSearch(Struct):
         begin, end = self.allowed_cuts(node, histogram, first, n_cuts, extra)
         if begin >= end:
             return NONE
+        begin, end = self.cuts.narrow(begin, end, node, feature)
         cells = histogram[0][2 * first :]
         is_constrained = not criterion.is_unconstrained(
             float(node.sum_gradients), float(node.sum_hessians), node
