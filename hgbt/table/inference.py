@@ -85,6 +85,7 @@ class Inference:
         self.source, self._settings, self._rows, self._cluster = source, settings, rows, cluster
         self.opened: dict[int, Column] = {}  # for `Schema.encode`, which need not read them again
         self._surveys: dict[int, Survey] = {}
+        self._ambiguous: set[int] = set()  # columns whose notation has had a warning
 
     def learn(self) -> Schema:
         source, settings = self.source, self._settings
@@ -178,7 +179,8 @@ class Inference:
 
     def warn_of_free_text(self, schema: Schema) -> None:
         for index in schema.unordered_columns:
-            if self._surveys[index].is_free_text(self._settings.min_samples_category):
+            is_text = self._surveys[index].is_free_text(self._settings.min_samples_category)
+            if is_text and index not in self._ambiguous:
                 self._cluster.warn(
                     f"{self.source.describe(index)} holds free text, which is too varied to learn "
                     "from as categories. To learn from its words, use hgbt.preset('accurate') or "
@@ -240,6 +242,7 @@ class Inference:
             return kind
         if is_categorical and needs_numbers and (found := text.ambiguous_example(sample)):
             _warn_of_notation(self.source.describe(index), *found, self._cluster.warn)
+            self._ambiguous.add(index)
         return None
 
     def _extend(self, known: Levels, new: Counts) -> Levels:
