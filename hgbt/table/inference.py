@@ -178,6 +178,8 @@ class Inference:
         return [index for index in schema.unordered_columns if self._surveys[index].has_wording()]
 
     def warn_of_free_text(self, schema: Schema) -> None:
+        if not isinstance(self._settings.categorical_features, str):
+            return  # the user has chosen the categoricals
         for index in schema.unordered_columns:
             is_text = self._surveys[index].is_free_text(self._settings.min_samples_category)
             if is_text and index not in self._ambiguous:
