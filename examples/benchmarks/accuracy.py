@@ -3,16 +3,12 @@
     python examples/benchmarks/accuracy.py numeric      # cross-validated, on numeric columns
     python examples/benchmarks/accuracy.py defaults     # against HistGradientBoosting
     python examples/benchmarks/accuracy.py categorical  # against the better of that and LightGBM
-    python examples/benchmarks/accuracy.py preset --stored catboost.jsonl
 
-Loss is RMSE or log loss. CatBoost takes most of an hour, so `--stored` keeps its results, one JSON
-object a line, and reuses them. Their times hold only for the machine and threads that made them.
+Loss is RMSE or log loss.
 """
 
 import argparse
-import json
 import time
-from pathlib import Path
 from statistics import fmean, geometric_mean
 
 import public_data
@@ -28,7 +24,6 @@ SETS = {
     "numeric": ["california_housing", "higgs_sample", "covertype_sample", "letter"],
     "defaults": ALL,
     "categorical": ["adult", "bank_marketing", "diamonds", "amazon_access", "flights_delay"],
-    "preset": public_data.FIRST,
 }
 SEPARABLE = "agaricus"  # its loss tends to zero, so its ratio would swamp a mean
 HGB_LEVELS = 255
@@ -63,9 +58,9 @@ class Case:
                 frame[column] = frame[column].astype("category").cat.set_categories(levels)
         return frames
 
-    def hgbt(self, **parameters):
+    def hgbt(self):
         kind = hgbt.HistGBClassifier if self.classifies else hgbt.HistGBRegressor
-        model = kind(random_state=self.seed, n_jobs=self.threads, **parameters)
+        model = kind(random_state=self.seed, n_jobs=self.threads)
         return self.measure(model, self.X, self.X_test)
 
     def scikit_learn(self):
@@ -89,28 +84,6 @@ class Case:
         )
         return self.measure(model, X, X_test, y, eval_X=X_val, eval_y=y_val, callbacks=[stop])
 
-    def catboost(self, stored):
-        lines = stored.read_text().splitlines() if stored and stored.exists() else []
-        for result in map(json.loads, lines):
-            if (result["name"], result["seed"]) == (self.name, self.seed):
-                return result["loss"], result["wall"]
-        import catboost
-
-        kind = catboost.CatBoostClassifier if self.classifies else catboost.CatBoostRegressor
-        model = kind(
-            verbose=0, thread_count=self.threads, cat_features=self.texts, allow_writing_files=False
-        )
-        frames = [
-            frame.fillna(dict.fromkeys(self.texts, "")).astype(dict.fromkeys(self.texts, object))
-            for frame in (self.X, self.X_test)
-        ]
-        loss, seconds = self.measure(model, *frames)
-        if stored:
-            result = {"name": self.name, "seed": self.seed, "wall": seconds, "loss": loss}
-            with stored.open("a") as file:
-                print(json.dumps(result), file=file)
-        return loss, seconds
-
 
 def numeric_folds(name, threads, n_repeats):
     X, y = public_data.load(name)
@@ -128,13 +101,10 @@ def compare(name, options):
     else:
         seeds = range(1 if name == "fashion_mnist_sample" else options.splits)
         cases = (Case(name, seed, options.threads) for seed in seeds)
-    results, parameters = [], hgbt.preset("accurate") | options.change
+    results = []
     for case in cases:
-        if options.comparison == "preset":
-            results.append([case.hgbt(**parameters), case.catboost(options.stored)])
-        else:
-            others = [case.lightgbm()] if options.comparison == "categorical" else []
-            results.append([case.hgbt(), case.scikit_learn(), *others])
+        others = [case.lightgbm()] if options.comparison == "categorical" else []
+        results.append([case.hgbt(), case.scikit_learn(), *others])
     ours, *peers = (
         list(map(fmean, zip(*runs, strict=True))) for runs in zip(*results, strict=True)
     )
@@ -149,15 +119,10 @@ def main():
     parser.add_argument("names", nargs="*", help="tables; by default, all of the comparison's")
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--stored", type=Path, help="a file of CatBoost's results")
-    parser.add_argument("--change", type=json.loads, default={}, help="to the preset, as JSON")
     options = parser.parse_args()
     names = list(filter(public_data.available, options.names or SETS[options.comparison]))
     if not names:
         parser.error(f"{public_data.FOLDER} has none of the tables; set HGBT_DATA.")
-    if options.comparison == "preset":  # load the kernels before anything is timed
-        for name in filter(public_data.available, ["california_housing", "adult", "letter"]):
-            Case(name, 0, options.threads).hgbt(**hgbt.preset("accurate") | {"max_iter": 2})
 
     print("| Table | Loss | Peer's | Ratio | Seconds | Peer's | Ratio |\n|---" + "|--:" * 6 + "|")
     ratios = {}

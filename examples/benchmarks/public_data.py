@@ -7,7 +7,19 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 FOLDER = Path(os.environ.get("HGBT_DATA", Path(__file__).parents[3] / "shared" / "data"))
-REGRESSION = ["california_housing", "diamonds", "mtpl_claim_count", "mtpl_claim_amount"]
+REGRESSION = [
+    "california_housing",
+    "diamonds",
+    "mtpl_claim_count",
+    "mtpl_claim_amount",
+    "concrete",
+    "sacramento",
+    "chicago_ridership",
+    "inst_eval",
+    "imdb_ratings",
+    "loan_interest_rate",
+    "wine_quality",
+]
 CLASSIFICATION = [
     "adult",
     "bank_marketing",
@@ -19,18 +31,6 @@ CLASSIFICATION = [
     "fashion_mnist_sample",
     "agaricus",
     "sms_spam_bow",
-]
-FIRST = REGRESSION + CLASSIFICATION  # on which the preset's rules were chosen and checked
-REGRESSION += [
-    "concrete",
-    "sacramento",
-    "chicago_ridership",
-    "inst_eval",
-    "imdb_ratings",
-    "loan_interest_rate",
-    "wine_quality",
-]
-CLASSIFICATION += [
     "cells",
     "credit_default",
     "phoneme",

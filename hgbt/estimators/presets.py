@@ -22,20 +22,12 @@ NO_START, NO_FORMULAS = {"linear_start": False}, {"arithmetic_features": False}
 COARSE = {"max_bins": 63}
 RANDOM = {"extra_trees": True}
 DEEP = NO_START | NO_FORMULAS | COARSE | RANDOM | {"max_leaf_nodes": 100, "max_features": 0.7}
+RANDOM_WITH_FORMULAS = NO_START | COARSE | RANDOM | {"max_leaf_nodes": 64}
+MEMBERS = [NO_FORMULAS, NO_START | COARSE, DEEP]
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "accurate": SHARED | {"learning_rate": 0.1, "ensemble": [NO_FORMULAS, NO_START | COARSE, DEEP]},
-    "best": SHARED
-    | {
-        "learning_rate": 0.06,
-        "ensemble": [
-            NO_FORMULAS | {"sampling": "mvs", "subsample": 0.7},
-            NO_START | COARSE,
-            DEEP,
-            NO_START | COARSE | RANDOM | {"max_leaf_nodes": 64},
-            NO_START | NO_FORMULAS,
-        ],
-    },
+    "accurate": SHARED | {"learning_rate": 0.1, "ensemble": MEMBERS},
+    "best": SHARED | {"learning_rate": 0.06, "ensemble": [*MEMBERS, RANDOM_WITH_FORMULAS]},
 }
 
 
