@@ -12,13 +12,23 @@ from sklearn.utils.validation import validate_data
 from hgbt.jit.views import Array
 from hgbt.table.columns import is_missing
 from hgbt.table.schema import Schema
-from hgbt.table.sources import Source, naming
+from hgbt.table.sources import DictSource, Source, naming
 
 MAGNITUDE_RANGE = 1e100  # either side of one, so that a weight times a squared target is a float
 
 
 def check_columns(schema: Schema, source: Source, owner: str) -> None:
-    """Hold X to the columns of training, with scikit-learn's errors and warnings about `owner`."""
+    """Hold X to the columns of training, with scikit-learn's errors and warnings about `owner`.
+
+    Dicts are given those columns.
+    """
+    if type(source) is DictSource:
+        if not (keys := schema.names or schema.printed_names):
+            raise ValueError(
+                f"{owner} was fitted without column names, so it cannot take a dict. Pass rows of "
+                "values in the order of training, or fit it on a data frame."
+            )
+        return source.select(keys, schema.ignored, schema.zones)
     if source.n_columns == schema.n_columns and source.names == (
         schema.names or schema.printed_names
     ):

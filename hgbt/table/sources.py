@@ -1,16 +1,17 @@
 """Opens X, whatever holds it, without copying it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
 from hgbt.jit.views import Array
+from hgbt.table import records
 from hgbt.table.columns import Column, Order, outgrows_floats
 from hgbt.table.frames import Frame, open_frame
 from hgbt.table.table import MAX_ROWS, Table
@@ -27,13 +28,8 @@ class Source:
     def __init__(self, data: Any) -> None:
         self.data = data
         self.n_rows, self.n_columns = shape = data.shape
-        if not self.n_rows or not self.n_columns:
-            what = "feature" if self.n_rows else "sample"
-            raise ValueError(
-                f"Found X with 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
-            )
-        if self.n_rows > MAX_ROWS or self.n_columns > MAX_COLUMNS:
-            raise ValueError(f"X has shape {shape}; the limit is ({MAX_ROWS:,}, {MAX_COLUMNS:,}).")
+        if not (0 < self.n_rows <= MAX_ROWS and 0 < self.n_columns <= MAX_COLUMNS):
+            _refuse_shape(shape)
 
     @property
     def irregular(self) -> Sequence[int]:
@@ -131,6 +127,71 @@ class FrameSource(Source):
         return self._frame.take(rows)
 
 
+class DictSource(Source):
+    """Dicts have no order of columns. They take a model's from `select`, or else their keys'."""
+
+    infers_categories = True
+    _times: Collection[int] = ()
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def select(
+        self, names: list, optional: Collection[int] = (), times: Collection[int] = ()
+    ) -> None:
+        """Read these keys. By position, some are `optional`, and some hold `times`."""
+        self._values, self._times = records.read_dicts(self.data, names, optional), times
+        self.names, self.n_rows, self.n_columns = names, self._values.n_rows, len(names)
+        if not self.n_rows:
+            _refuse_shape((0, len(names)))
+
+    @cached_property
+    def names(self) -> list:  # type: ignore[override]
+        return records.list_keys(self.data) or _refuse_shape((1, 0))
+
+    def __getattr__(self, name: str) -> Any:
+        """Read all keys, if rows are asked for before any were selected."""
+        if name not in ("n_rows", "n_columns", "_values"):
+            raise AttributeError(name)
+        self.select(self.names)
+        return getattr(self, name)
+
+    @cached_property
+    def _numbers(self) -> dict[int, Array]:
+        return {
+            index: records.as_array(values, float)
+            for index in range(self.n_columns)
+            if records.are_numbers(values := self._values.column(index))
+        }
+
+    @property
+    def irregular(self) -> Sequence[int]:
+        return [index for index in range(self.n_columns) if index not in self._numbers]
+
+    def numeric_table(self) -> Table:
+        return Table.of_nothing(self.n_rows, self.n_columns).with_columns(self._numbers)
+
+    def cells(self, are_numbers: bool) -> list:
+        return self._values.rows()
+
+    def column(self, index: int) -> Column:
+        values = self._values.column(index)
+        if index in self._times and isinstance(values, list):
+            return records.read_times(values)
+        return Column.of_array(records.as_array(values, object))
+
+    def take(self, rows: Array) -> list[dict]:
+        cells = self._values.rows()
+        return [dict(zip(self.names, cells[row], strict=True)) for row in rows]
+
+
+def _refuse_shape(shape: tuple[int, ...]) -> NoReturn:
+    if all(shape):
+        raise ValueError(f"X has shape {shape}; the limit is ({MAX_ROWS:,}, {MAX_COLUMNS:,}).")
+    what = "feature" if shape[0] else "sample"
+    raise ValueError(f"Found X with 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
 def open_source(X: Any) -> Source:
     if isinstance(X, np.ma.MaskedArray):
         is_plain = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and not outgrows_floats(X.data))
@@ -140,9 +201,12 @@ def open_source(X: Any) -> Source:
         return Source(np.asarray(X))
     if sparse.issparse(X):
         return SparseSource(X)
-    if not isinstance(X, list | tuple) and (frame := open_frame(X)):
+    is_listed = isinstance(X, (list, tuple))
+    if not (is_listed or type(X) is dict) and (frame := open_frame(X)):
         return FrameSource(frame)
-    array = np.asarray(X) if isinstance(X, list | tuple) else None
+    if isinstance(X[0] if is_listed and X else X, Mapping):
+        return DictSource(X)
+    array = np.asarray(X) if is_listed else None
     if array is None or array.ndim != 2 or array.dtype.kind == "c":
         array = check_array(X, dtype=None, ensure_all_finite=False)
     # One string in a list makes NumPy turn its numbers into strings, and one float into floats.

@@ -14,6 +14,10 @@ PLAIN: dict[Kind, re.Pattern] = {
     "time": re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:.*)?)?", re.ASCII),
     "duration": re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?", re.ASCII),
 }
+# ISO 8601's durations, such as "P1DT2H30M". Years and months have no fixed length.
+UNITS = {"W": "weeks", "D": "days", "H": "hours", "M": "minutes", "S": "seconds"}
+_PARTS = [rf"(?:(-?\d{{1,12}}(?:\.\d+)?){unit})?" for unit in UNITS]
+DURATION = re.compile(r"(-?)P(?=.*[WDHMS]$){}{}(?:T{}{}{})?".format(*_PARTS), re.ASCII)
 WHOLE = re.compile(r"([+-]?\d{1,100})(\.0*)?", re.ASCII)
 LETTERS = re.compile(r"[^\W\d_]+")
 QUOTED = re.compile(r"""b?(['"])(.*)\1""")  # also as bytes are printed
@@ -40,7 +44,7 @@ NAMES = {"number": "numbers", "time": "dates", "duration": "times of day"}
 
 
 def parse(text: str, kind: Kind) -> float | None:
-    """Read a plain number, or an ISO 8601 date or time of day as seconds. None means neither."""
+    """Read a plain number, or an ISO 8601 date, time or duration as seconds. None means neither."""
     text = text.strip()
     if PLAIN[kind].fullmatch(text):
         if kind == "number":
@@ -49,6 +53,12 @@ def parse(text: str, kind: Kind) -> float | None:
             if kind == "duration":
                 return to_number(datetime.time.fromisoformat(text))
             return to_number(datetime.datetime.fromisoformat(text + "-01" * (len(text) == 7)))
+    elif kind == "duration" and (duration := DURATION.fullmatch(text)):
+        sign, *counts = duration.groups("0")
+        parts = dict(zip(UNITS.values(), map(float, counts), strict=True))
+        with suppress(OverflowError):
+            length = datetime.timedelta(**parts)
+            return (-length if sign else length).total_seconds()
     return float("nan") if is_blank(text) else None
 
 
