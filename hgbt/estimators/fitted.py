@@ -1,6 +1,8 @@
 """A fitted estimator holds a `Model` and a `Report`. Its other attributes are read off those."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,18 @@ class FittedMixin:
         """For each categorical column, the code of any level that is not in `categories_`."""
         columns = self._fitted().model.features.schema.levels
         return {column: levels.unlisted_code for column, levels in columns.items()}
+
+    def onnx_parser(self) -> Callable:
+        """Register this class with skl2onnx, which calls this itself when it meets the model."""
+        return import_module("hgbt.export.sklearn_onnx").register(self)
+
+    def onnx_shape_calculator(self) -> Callable:
+        """Return the function by which skl2onnx finds the shapes of the outputs."""
+        return import_module("hgbt.export.sklearn_onnx").set_shapes
+
+    def onnx_converter(self) -> Callable:
+        """Return the function by which skl2onnx adds the model to its graph."""
+        return import_module("hgbt.export.sklearn_onnx").convert
 
     def _keep(self, fitted: Fitted) -> None:
         vars(self).pop("feature_names_in_", None)  # the one attribute that a fit may not set

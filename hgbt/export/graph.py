@@ -1,4 +1,4 @@
-"""Builds an ONNX graph. Only this file needs the onnx package."""
+"""Builds an ONNX graph. Only this file imports the onnx package."""
 
 import json
 from typing import Any
@@ -29,7 +29,7 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, row_shape: list[int], dtype: Any = float) -> None:
-        self._nodes.append(self._helper.make_node("Identity", [value], [name]))
+        self.add_node("Identity", [value], [name])
         self._outputs.append(self._declare(name, row_shape, dtype))
 
     def apply(self, operator: str, *inputs: str | Array, n_results: int = 1, **options: Any) -> str:
@@ -37,13 +37,25 @@ class Graph:
         names = [
             each if isinstance(each, str) else self.apply("Constant", value=each) for each in inputs
         ]
-        results = [f"{operator}_{len(self._nodes)}_{i}" for i in range(n_results)]
+        results = [self.name_result(operator, place) for place in range(n_results)]
         options = {
             name: self._tensor(value) if isinstance(value, np.ndarray) else value
             for name, value in options.items()
         }
-        self._nodes.append(self._helper.make_node(operator, names, results, **options))
+        self.add_node(operator, names, results, **options)
         return results[0]
+
+    def add_node(
+        self, operator: str, inputs: list[str], results: list[str], **options: Any
+    ) -> None:
+        self._nodes.append(self._helper.make_node(operator, inputs, results, **options))
+
+    def name_result(self, operator: str, place: int) -> str:
+        return f"{operator}_{len(self._nodes)}_{place}"
+
+    def type_of(self, dtype: Any) -> int:
+        """Return ONNX's number for one of NumPy's types."""
+        return self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
     def finish(self, name: str, metadata: dict[str, Any]) -> Any:
         helper = self._helper
@@ -57,5 +69,5 @@ class Graph:
         return proto
 
     def _declare(self, name: str, row_shape: list, dtype: Any) -> Any:
-        element = self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        return self._helper.make_tensor_value_info(name, element, ["n_samples", *row_shape])
+        shape = ["n_samples", *row_shape]
+        return self._helper.make_tensor_value_info(name, self.type_of(dtype), shape)

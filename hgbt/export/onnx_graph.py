@@ -1,5 +1,6 @@
 """ONNX: one `TreeEnsemble` operator in float64, then the link in standard operators."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,24 +42,23 @@ def to_onnx(model: Model | ModelHolder) -> Any:
     """
     model = view_of(model).model
     layout, schema, graph = InputLayout(model), model.features.schema, Graph()
-    forest = layout.make_forest("ONNX")
+    n_outputs = model.forest.n_outputs
     # Where `encode` gives more than the graph reads, either width will do.
-    is_all = not (layout.traced_kinds or forest.is_linear)
+    is_all = not (layout.traced_kinds or model.forest.is_linear)
     X = Traced(graph, graph.input("X", layout.n_read if is_all else "n_columns"))
-    if not is_all:
-        derived = derive(layout.traced_kinds, TracedInputs(X, layout.coded))
-        X = X.apply("Concat", columns_of(X, np.arange(layout.n_read)), *derived, axis=1)
-    scores = graph.apply(
-        "TreeEnsemble", X.name, domain="ai.onnx.ml", **_ensemble_attributes(forest)
-    )
-    if forest.is_linear:
-        scores = graph.apply("Add", scores, _add_terms(X, forest).name)
+    scores = add_scores(X, layout, _add_ensemble)
     if model.side.has_offset:
-        scores = graph.apply("Add", scores, graph.input("offset", forest.n_outputs))
+        scores = scores + Traced(graph, graph.input("offset", n_outputs))
     if model.classes is not None:
-        _add_classes(graph, scores, _labels(model.classes))
+        label, probabilities = add_classes(scores, classes := labels_of(model.classes))
+        graph.output("label", label.name, [], classes.dtype)
+        graph.output("probabilities", probabilities.name, [len(classes)])
     else:
-        _add_prediction(graph, scores, model.link, forest.n_outputs)
+        prediction = add_link(scores, model.link, n_outputs).name
+        if model.link.quantiles or n_outputs > 1:
+            graph.output("prediction", prediction, [n_outputs])
+        else:
+            graph.output("prediction", graph.apply("Squeeze", prediction, np.array([1])), [])
     categories = {column: levels.values for column, levels in schema.levels.items()}
     others = {column: len(levels) for column, levels in schema.levels.items() if levels.has_other}
     return graph.finish(
@@ -66,6 +66,22 @@ def to_onnx(model: Model | ModelHolder) -> Any:
         {"feature_names": schema.names, "categories": categories, "unlisted_codes": others}
         | {"further_inputs": layout.derived_names()[: layout.n_read - schema.n_columns]},
     )
+
+
+def add_scores(
+    X: Traced, layout: InputLayout, add_trees: Callable[[Traced, Forest], Traced]
+) -> Traced:
+    """Return the raw scores, without an offset, for the numbers of `encode`."""
+    forest = layout.make_forest("ONNX")
+    if layout.traced_kinds:
+        derived = derive(layout.traced_kinds, TracedInputs(X, layout.coded))
+        X = X.apply("Concat", columns_of(X, np.arange(layout.n_read)), *derived, axis=1)
+    scores = add_trees(X, forest)
+    return scores + _add_terms(X, forest) if forest.is_linear else scores
+
+
+def _add_ensemble(X: Traced, forest: Forest) -> Traced:
+    return X.apply("TreeEnsemble", X, domain="ai.onnx.ml", **_ensemble_attributes(forest))
 
 
 def _ensemble_attributes(forest: Forest) -> dict[str, Any]:
@@ -119,7 +135,7 @@ def _add_terms(X: Traced, forest: Forest) -> Traced:
     return X.apply("MatMul", X.apply("Where", values == values, held - centres, 0), slopes)
 
 
-def _labels(classes: Array) -> Array:
+def labels_of(classes: Array) -> Array:
     if classes.dtype.kind in "biuf":
         return classes
     if all(isinstance(label, str) for label in classes.tolist()):
@@ -130,21 +146,20 @@ def _labels(classes: Array) -> Array:
     )
 
 
-def _add_classes(graph: Graph, scores: str, classes: Array) -> None:
+def add_classes(scores: Traced, classes: Array) -> tuple[Traced, Traced]:
+    """Return the labels and the probabilities."""
+    graph, name = scores.graph, scores.name
     if len(classes) == 2:  # the logistic function is the softmax of 0 and the score
-        scores = graph.apply("Pad", scores, np.array([0, 1, 0, 0]))
-    best = graph.apply("ArgMax", scores, axis=1, keepdims=0)
-    graph.output("label", graph.apply("Gather", classes, best), [], classes.dtype)
-    graph.output("probabilities", graph.apply("Softmax", scores, axis=1), [len(classes)])
+        name = graph.apply("Pad", name, np.array([0, 1, 0, 0]))
+    label = graph.apply("Gather", classes, graph.apply("ArgMax", name, axis=1, keepdims=0))
+    return Traced(graph, label), Traced(graph, graph.apply("Softmax", name, axis=1))
 
 
-def _add_prediction(graph: Graph, scores: str, link: Link, n_outputs: int) -> None:
+def add_link(scores: Traced, link: Link, n_outputs: int) -> Traced:
     if link.name == "log":
-        scores = graph.apply("Exp", scores)
+        scores = scores.apply("Exp", scores)
     if link.quantiles:
-        ordered = graph.apply("TopK", scores, np.array([n_outputs]), n_results=2, largest=0)
-        scores = graph.apply("Gather", ordered, np.argsort(np.argsort(link.quantiles)), axis=1)
-    if link.quantiles or n_outputs > 1:
-        graph.output("prediction", scores, [n_outputs])
-    else:
-        graph.output("prediction", graph.apply("Squeeze", scores, np.array([1])), [])
+        graph = scores.graph
+        ordered = graph.apply("TopK", scores.name, np.array([n_outputs]), n_results=2, largest=0)
+        scores = columns_of(Traced(graph, ordered), np.argsort(np.argsort(link.quantiles)))
+    return scores

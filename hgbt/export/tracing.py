@@ -27,7 +27,6 @@ OPERATORS = {
     np.less_equal: "LessOrEqual",
     np.bitwise_or: "Or",
 }
-INT64 = 7  # ONNX's number for it
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -40,6 +39,9 @@ class Traced(NDArrayOperatorsMixin):
 
     def astype(self, _: Any) -> "Traced":
         return self
+
+    def cast(self, dtype: type) -> "Traced":
+        return self.apply("Cast", self, to=self.graph.type_of(dtype))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Traced":
         if ufunc is np.fmin:  # of values that may be NaN, and a limit
@@ -54,7 +56,7 @@ class Traced(NDArrayOperatorsMixin):
         return self._search(*inputs) if function is np.searchsorted else NotImplemented
 
     def _index(self, values: Any) -> "Traced":
-        return self.apply("Gather", values, self.apply("Cast", self, to=INT64))
+        return self.apply("Gather", values, self.cast(np.int64))
 
     def _search(self, ordered: Array, _: Any, side: str = "left") -> "Traced":
         n_steps = len(ordered).bit_length()
