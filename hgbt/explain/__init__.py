@@ -1,1 +1,1 @@
-"""What a fitted forest makes of the user's columns: importances, SHAP values and its rules."""
+"""What a fitted forest makes of the user's columns: importances, SHAP values, effects and rules."""

@@ -1,4 +1,4 @@
-"""A forest prepared for TreeSHAP: all that `quadrature` needs which does not depend on the row.
+"""A forest prepared for explaining: all that the kernels need which does not depend on the row.
 
 The forest is in layers. Each node but the root also stands for the edge that leads to it.
 """
@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import roots_legendre
 
 from hgbt.explain.importances import Players
-from hgbt.jit.compiler import kernel
+from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.structs import Struct
-from hgbt.jit.vectors import maximum
+from hgbt.jit.vectors import maximum, where
 from hgbt.jit.views import Array
 from hgbt.model.features import Features
 from hgbt.model.forest import NO_CHILD, Forest
@@ -22,7 +22,6 @@ class Paths(Struct):
     rule_sizes: Array
     points: Array
     point_weights: Array
-    member_starts: Array  # per player
     # Per node:
     left: Array  # within the forest, or NO_CHILD
     player: Array
@@ -36,6 +35,8 @@ class Paths(Struct):
     share: Array  # of its parent's weight
     cover: Array  # the product of the shares of this edge and of its player's edges above
     earlier: Array  # the last edge above of this split's player, or else the root
+    n_players: Array  # on the path to it
+    rank: Array  # of this edge's player among those, in the order of their first splits
     slot: Array  # its place on the stack: 0 for the root, then two for each depth
     columns: Array  # those of the table that the forest reads
 
@@ -62,19 +63,27 @@ class Paths(Struct):
         self.share = np.divide(nodes.weight, above, out=np.full(n_nodes, 0.5), where=above > 0)
         self.cover = np.ones(n_nodes)
         self.earlier, self.visits = np.zeros(n_nodes, np.int64), np.zeros(2 * len(splits), np.int64)
-        self.slot = np.zeros(n_nodes, np.int32)
+        self.slot, self.n_players, self.rank = np.zeros((3, n_nodes), np.int32)
         self.rule_starts, self.rule_sizes = np.zeros((2, forest.n_trees), np.int64)
         self.points = self.point_weights = np.empty(0)
-        self.trace(parents, *np.zeros((3, n_nodes), np.int64))
+        self.trace(parents, *np.zeros((2, n_nodes), np.int64))
         self._choose_rules()
+        self.n_slots = int(self.slot.max(initial=0)) + 1
+        self.most_players = int(self.n_players.max(initial=0))
+        self.n_codes = int(forest.levels.max(initial=0)) + 1
+
+    @inline
+    def visits_of(self, tree: int) -> Array:
+        # A tree has one visit fewer than it has nodes.
+        return self.visits[self.starts[tree] - tree : self.starts[tree + 1] - tree - 1]
 
     @kernel
-    def trace(self, parents: Array, n_players: Array, pending: Array, last_edges: Array) -> None:
-        """Fill in `visits`, `earlier`, `cover`, `slot` and `rule_sizes`.
+    def trace(self, parents: Array, pending: Array, last_edges: Array) -> None:
+        """Fill in `visits`, `earlier`, `cover`, `n_players`, `rank`, `slot` and `rule_sizes`.
 
         `last_edges` has each player's last edge on the way here, or else this or an earlier root.
         """
-        left, n_visits = self.left, 0
+        left, n_players, n_visits = self.left, self.n_players, 0
         for tree in range(len(self.rule_sizes)):
             root = self.starts[tree]
             pending[0], n_pending, depth = root, 1, 0
@@ -99,6 +108,7 @@ class Paths(Struct):
                     self.cover[child] = self.cover[edge] * self.share[child]
                     self.slot[child] = 2 * depth + 1 + side
                     n_players[child] = n_players[node] + (edge == root)
+                    self.rank[child] = where(edge == root, n_players[node], self.rank[edge])
                     pending[n_pending + 2 - side] = child
                 n_pending, depth = n_pending + 3, depth + 1
 

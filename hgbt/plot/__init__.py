@@ -10,5 +10,13 @@ except ImportError as error:
 
 from hgbt.plot.charts import importances, learning_curves, shap_summary
 from hgbt.plot.diagram import tree
+from hgbt.plot.effects import partial_dependence, shape_functions
 
-__all__ = ["importances", "learning_curves", "shap_summary", "tree"]
+__all__ = [
+    "importances",
+    "learning_curves",
+    "partial_dependence",
+    "shap_summary",
+    "shape_functions",
+    "tree",
+]

@@ -1,14 +1,14 @@
 import math
 import tracemalloc
-from itertools import combinations
+from itertools import combinations, permutations, product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from hgbt.explain import quadrature, shapley
+from hgbt.explain import blocks, interventional, quadrature
 from hgbt.explain.importances import gain_shares, split_counts
-from hgbt.explain.shapley import expected_scores, shap_values
+from hgbt.explain.shapley import expected_scores, interaction_values, mean_scores, shap_values
 from hgbt.model.features import Features
 from hgbt.model.forest import LEAF, LEVELS, THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW
@@ -61,8 +61,10 @@ def features_of(n_columns, *derived):
     return Features(schema, (Statistics({}, look_ups),))
 
 
-def explain(forest, X, features=None, n_jobs=1):
-    return shap_values(forest, features or features_of(X.shape[1]), Table.of_array(X), n_jobs)[1]
+def explain(forest, X, features=None, n_jobs=1, background=None):
+    features, table = features or features_of(X.shape[1]), Table.of_array(X)
+    background = None if background is None else Table.of_array(background)
+    return shap_values(forest, features, table, n_jobs, background=background)[1]
 
 
 def scores_knowing(forest, X, known):
@@ -86,22 +88,57 @@ def scores_knowing(forest, X, known):
     return scores
 
 
-def brute_force(forest, features, X):
+def scores_mixing(forest, X, known, background):
+    """Take the known columns from the rows, and the others from each background row in turn."""
+    mixed = np.where(np.isin(np.arange(X.shape[1]), known), X[:, None], background)
+    scores = scores_knowing(forest, mixed.reshape(-1, X.shape[1]), range(X.shape[1]))
+    return scores.reshape(len(X), len(background), -1).mean(axis=1)
+
+
+def play(forest, features, X, background=None):
+    """Return the players, and the worth of every team of them."""
     origins = list(map(features.origins_of, range(features.n_columns)))
-    players = sorted(set(origins))
+    players, worth = sorted(set(origins)), {}
+    for size in range(len(players) + 1):
+        for team in map(frozenset, combinations(players, size)):
+            known = [i for i, origin in enumerate(origins) if origin in team]
+            worth[team] = (
+                scores_knowing(forest, X, known)
+                if background is None
+                else scores_mixing(forest, X, known, background)
+            )
+    return players, worth
+
+
+def brute_force(forest, features, X, background=None):
+    players, worth = play(forest, features, X, background)
     n = len(players)
     values = np.zeros((len(X), features.schema.n_columns, forest.n_outputs))
-    worth = {
-        frozenset(team): scores_knowing(
-            forest, X, [i for i, origin in enumerate(origins) if origin in team]
-        )
-        for size in range(n + 1)
-        for team in combinations(players, size)
-    }
     for team, without in worth.items():
         for player in set(players) - team:
             credit = (worth[team | {player}] - without) / (n * math.comb(n - 1, len(team)))
             values[:, player] += credit[:, None] / len(player)
+    return values
+
+
+def brute_force_interactions(forest, features, X):
+    players, worth = play(forest, features, X)
+    n, n_columns = len(players), features.schema.n_columns
+    values = np.zeros((len(X), n_columns, n_columns, forest.n_outputs))
+
+    def add(one, other, credit):
+        for first, second in product(one, other):
+            values[:, first, second] += credit / (len(one) * len(other))
+
+    for team, without in worth.items():
+        for one in set(players) - team:
+            alone = worth[team | {one}] - without
+            add(one, one, alone / (n * math.comb(n - 1, len(team))))
+            for other in set(players) - team - {one}:
+                more = worth[team | {one, other}] - worth[team | {other}] - alone
+                credit = more / (2 * (n - 1) * math.comb(n - 2, len(team)))
+                add(one, other, credit)
+                add(one, one, -credit)
     return values
 
 
@@ -165,10 +202,10 @@ def test_threads_blocks_and_batches_change_no_bit(monkeypatch):
     forest, X = random_forest(rng, [30] * 6, 9, 2), random_rows(rng, 701, 9)
     whole = explain(forest, X)
     assert_array_equal(explain(forest, X[5:6]), whole[5:6])
-    monkeypatch.setattr(shapley, "THREAD_WORK", 1)
+    monkeypatch.setattr(blocks, "THREAD_WORK", 1)
     assert_array_equal(explain(forest, X, n_jobs=3), whole)
-    monkeypatch.setattr(shapley, "BATCH_WORK", 1)
-    monkeypatch.setattr(quadrature, "MOST_SCRATCH", 1)
+    monkeypatch.setattr(blocks, "BATCH_WORK", 1)
+    monkeypatch.setattr(blocks, "MOST_SCRATCH", 1)
     assert_array_equal(explain(forest, X, n_jobs=3), whole)
 
 
@@ -201,3 +238,77 @@ def test_scratch_grows_with_the_depth_and_not_with_its_square():
 
     peak(3)  # loads the kernels
     assert peak(1000) < 5 * peak(250)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_interactions_and_interventional_values_equal_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    derived = [(0,), (0, 1), (0, 1, 2)] if seed % 6 in (2, 3) else []
+    features = features_of(1 + seed % 6, *derived)
+    sizes = rng.permutation([0, 1, 3, 8, 14, 25])
+    forest = random_forest(rng, sizes, features.n_columns, 1 + seed % 3)
+    X = random_rows(rng, 21, features.n_columns)
+    found = interaction_values(forest, features, Table.of_array(X), 1)
+    assert_allclose(found, brute_force_interactions(forest, features, X), atol=1e-12)
+    assert_array_equal(found, found.swapaxes(1, 2))
+    assert_allclose(found.sum(axis=2), explain(forest, X, features), atol=1e-12)
+
+    background = random_rows(rng, [1, 7, 64, 70][seed % 4], features.n_columns)
+    found = explain(forest, X, features, background=background)
+    assert_allclose(found, brute_force(forest, features, X, background), atol=1e-12)
+
+
+def test_interactions_on_a_path_with_every_player_and_branches_of_no_weight():
+    rng = np.random.default_rng(1)
+
+    def starve(nodes):
+        nodes.weight[13], nodes.weight[14:] = nodes.weight[12], 0
+
+    forest, X = random_tree(rng, 9, 7, is_chain=True, edit=starve), random_rows(rng, 20, 7)
+    found = interaction_values(forest, features_of(7), Table.of_array(X), 1)
+    assert_allclose(found, brute_force_interactions(forest, features_of(7), X), atol=1e-12)
+
+
+@pytest.mark.parametrize("depth", [17, 40, 64])
+def test_a_deep_path_against_a_background(depth):
+    rng = np.random.default_rng(depth)
+    forest = random_tree(rng, depth, depth, is_chain=True)
+    X = np.full((30, depth), N_LEVELS - 1.0)
+    differing = [1, depth // 2, depth - 2, depth - 1]
+    X[:, differing] = rng.choice([-2, 1], (30, 4), p=[0.3, 0.7])
+    # Where the rows agree, a column earns nothing, and it may as well be known throughout.
+    expected = np.zeros((10, depth, 1))
+    for order in permutations(differing):
+        worth = [scores_mixing(forest, X[:10], order[:size], X[10:]) for size in range(5)]
+        expected[:, order] += np.diff(worth, axis=0).swapaxes(0, 1) / 24
+    assert_allclose(explain(forest, X[:10], background=X[10:]), expected, atol=1e-13)
+
+    X[:, 1:][rng.random((30, depth - 1)) < 0.2] = -2
+    scores = predict(forest, Table.of_array(X), None, 1, RAW, 1)
+    base = mean_scores(forest, Table.of_array(X), 1)
+    assert_allclose(explain(forest, X, background=X).sum(axis=(1, 2)) + base, scores, atol=1e-13)
+
+
+def test_a_path_of_too_many_players_takes_no_background_but_has_interactions():
+    rng = np.random.default_rng(0)
+    forest, X = random_tree(rng, 70, 70, is_chain=True), random_rows(rng, 3, 70)
+    with pytest.raises(ValueError, match=r"reads 70 columns.*max_depth=64"):
+        explain(forest, X, background=X)
+    found = interaction_values(forest, features_of(70), Table.of_array(X), 1)
+    assert_allclose(found.sum(axis=2), explain(forest, X), atol=1e-12)
+
+
+def test_grouping_threads_and_batches_change_no_bit(monkeypatch):
+    rng = np.random.default_rng(0)
+    forest, X = random_forest(rng, [30] * 6, 9, 2), random_rows(rng, 2100, 9)
+    features, table = features_of(9), Table.of_array(X[:100])
+    assert len(X) > interventional.MOST_ROWS
+    whole, pairs = explain(forest, X, background=X), interaction_values(forest, features, table, 1)
+    assert_allclose(whole.sum(axis=1).mean(axis=0), 0, atol=1e-13)
+    assert_array_equal(explain(forest, X[2050:2051], background=X), whole[2050:2051])
+    monkeypatch.setattr(blocks, "THREAD_WORK", 1)
+    monkeypatch.setattr(blocks, "BATCH_WORK", 1)
+    assert_array_equal(explain(forest, X, n_jobs=3, background=X), whole)
+    monkeypatch.setattr(blocks, "MOST_SCRATCH", 1)
+    assert_array_equal(explain(forest, X[:50], n_jobs=3, background=X), whole[:50])
+    assert_array_equal(interaction_values(forest, features, table, 3), pairs)
