@@ -88,7 +88,7 @@ def interactions(X, peer, model, options):
 
 
 def interventional(X, peer, model, options):
-    for n_rows, n_others in (map(int, each.split("x")) for each in options.backgrounds):
+    for n_rows, n_others in options.backgrounds:
         rows, background = X[:n_rows], X[-n_others:]
         masker = shap.maskers.Independent(background, max_samples=n_others)
         explainer = shap.TreeExplainer(peer, masker, feature_perturbation="interventional")
@@ -114,31 +114,38 @@ def dependence(X, peer, model):
         )
 
 
+def pair(text):
+    first, second = text.split("x")
+    return int(first), int(second)
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    tables, parts = ["generated", "higgs_sample"], ["interactions", "interventional", "dependence"]
+    tables = ["generated", "higgs_sample", "california_housing"]
+    parts = ["interactions", "interventional", "dependence"]
+    forests = [(100, 31), (20, 255)]
+    sizes = [(1, 100), (10, 100), (100, 100), (1000, 10), (1000, 100), (100, 1000)]
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--leaves", nargs="+", type=int, default=[31, 255])
-    parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--forests", nargs="+", type=pair, default=forests, metavar="TREESxLEAVES")
     parser.add_argument("--interaction-rows", nargs="+", type=int, default=[1, 100])
-    sizes = ["1x100", "10x100", "1000x10", "1000x100", "200x1000"]
-    parser.add_argument("--backgrounds", nargs="+", default=sizes, metavar="ROWSxBACKGROUND")
+    parser.add_argument("--backgrounds", nargs="+", type=pair, default=sizes, metavar="ROWSxOTHERS")
     options = parser.parse_args(arguments)
     for name in options.tables:
         if name != "generated" and not public_data.available(name):
             continue
         X, y = load(name)
-        X, y = X.astype(np.float32).astype(np.float64), np.unique(y, return_inverse=True)[1]
-        for n_leaves in options.leaves:
-            print(f"{name}, {options.trees} trees of {n_leaves} leaves")
+        is_whole = ~np.isnan(X).any(axis=1)  # `with_trees` copies no sides for missing values
+        X, y = X[is_whole].astype(np.float32).astype(float), np.asarray(y, float)[is_whole]
+        for n_trees, n_leaves in options.forests:
+            print(f"{name}, {X.shape[1]} columns, {n_trees} trees of {n_leaves} leaves")
             if options.parts != ["dependence"]:
-                fitted = fit_xgboost(X, y, n_leaves, options.trees)
+                fitted = fit_xgboost(X, y, n_leaves, n_trees)
             for part in interactions, interventional:
                 if part.__name__ in options.parts:
                     part(X, *fitted, options)
             if "dependence" in options.parts:
-                dependence(X, *fit_scikit_learn(X, y, n_leaves, options.trees))
+                dependence(X, *fit_scikit_learn(X, y, n_leaves, n_trees))
 
 
 if __name__ == "__main__":

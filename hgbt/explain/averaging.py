@@ -54,7 +54,7 @@ class Averaging(Blocks):
 
     def __init__(self, paths: Paths, table: Table, known: list[int], values: Array) -> None:
         super().__init__(paths, table, Shares(np.arange(2), np.zeros(1), np.ones(1)), values)
-        self.is_known = np.isin(paths.columns, known).view(np.uint8)
+        self.is_known = (paths.columns[:, None] == known).any(axis=1).view(np.uint8)
         self.columns = np.flatnonzero(self.is_known)
 
     def allocate(self, n_threads: int) -> None:

@@ -74,7 +74,9 @@ def _rank_levels(column: Column, known: Levels | None) -> tuple[Array, Array]:
 
 def _label(level: object) -> str:
     text = MISSING if is_missing(level) else str(level)
-    return text.replace("$", r"\$") if text.count("$") > 1 else text  # or it is drawn as a formula
+    if text.count("$") > 1:  # which would be drawn as a formula
+        text = text.replace("$", r"\$")
+    return text + " " * text.endswith("0")  # shap's bar plot would print "A100" as "A1"
 
 
 def _year(number: float, date: str) -> Year:

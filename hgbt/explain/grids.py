@@ -70,10 +70,7 @@ def values_from_trees(forest: Forest, features: Features, column: int, n_points:
     """Return a categorical's levels, or else a round value between each two thresholds."""
     schema = features.schema
     if column in schema.levels:
-        levels = [
-            each for each in known_levels(features, column) if not DIGEST.fullmatch(str(each))
-        ]
-        if not levels:
+        if not (levels := readable_levels(features, column)):
             raise ValueError(
                 f"The model lists no values of {schema.name_of(column)!r}, so give a grid or X."
             )
@@ -88,7 +85,7 @@ def values_from_trees(forest: Forest, features: Features, column: int, n_points:
         cuts = np.union1d(cuts, np.linspace(cuts[0], cuts[-1], n_points))
     if not len(cuts):  # no value differs from any other
         return as_users(schema, column, np.array([NEW_YEAR * (schema.times.get(column) == "time")]))
-    lone_gap = DAY if is_time else min(1, abs(cuts[0])) or 1
+    lone_gap = DAY if is_time else min(1, 2 * abs(cuts[0])) or 1
     gap = np.median(np.diff(cuts)) if len(cuts) > 1 else lone_gap
     bands = list(pairwise([float(cuts[0] - gap), *cuts.tolist(), float(cuts[-1] + gap)]))
     places = np.linspace(0, len(bands) - 1, min(n_points, len(bands))).round().astype(int)
@@ -118,6 +115,11 @@ def values_from_rows(
     if not len(values):
         raise ValueError(f"X has no values of {schema.name_of(column)!r}, so give a grid.")
     return values
+
+
+def readable_levels(features: Features, column: int) -> list:
+    """Leave out the levels that the model knows only by a digest."""
+    return [each for each in known_levels(features, column) if not DIGEST.fullmatch(str(each))]
 
 
 def known_levels(features: Features, column: int) -> list:

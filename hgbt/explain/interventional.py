@@ -23,11 +23,11 @@ import numpy as np
 
 from hgbt.explain.blocks import LANES, MOST_SCRATCH, Blocks, Shares, in_lanes, send_left
 from hgbt.explain.paths import Paths
-from hgbt.jit.compiler import inline, kernel
+from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.intrinsics import count_bits, shift_right, wrapping_multiply
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import bits_of, load, minimum, store, vector_of, where
-from hgbt.jit.views import Array, aligned_empty
+from hgbt.jit.vectors import Numbers, bits_of, load, minimum, store, vector_of, where
+from hgbt.jit.views import Array, aligned_empty, clear, flat
 from hgbt.model.forest import NO_CHILD
 from hgbt.table.table import Table
 
@@ -37,7 +37,7 @@ ONE = 2**51  # the unit of weights, so that a part's sum fits an integer
 FEW_ROWS = 8  # up to which grouping the background takes longer than it saves
 HASH_BITS, GOLDEN = 13, -0x61C8864680B583EB  # Fibonacci hashing, into four places for each row
 WIDTH = 2 * LANES  # players that are summed in one pass
-GROUP, PATTERN, COUNT, PLACE = range(4)
+LEADER, LEADERS, PATTERN, COUNT = range(4)
 
 
 class Interventional(Blocks):
@@ -51,9 +51,8 @@ class Interventional(Blocks):
     patterns: Array  # per slot and row
     background_patterns: Array
     groups: Array  # for the rows and for the background: see `_group`
-    places: Array  # a hash table of groups, counted from one; all zero between uses
-    totals: Array  # per rank
-    earned: Array  # per group and rank, at one leaf
+    places: Array  # a hash table of rows, by their patterns
+    earned: Array  # per leader and rank, at one leaf
     sums: Array  # per row and rank; all zero between trees
 
     def __init__(
@@ -65,7 +64,7 @@ class Interventional(Blocks):
 
     def allocate(self, n_threads: int) -> None:
         paths, width = self.paths, in_lanes(self.paths.most_players)
-        size = self.size_blocks(n_threads, MOST_ROWS, paths.n_slots + 2 * width)
+        size = self.size_blocks(n_threads, MOST_ROWS, paths.n_slots + width)
         most_rows = min(MOST_ROWS, MOST_SCRATCH // (len(paths.columns) + paths.n_slots) + 1)
         part = in_lanes(min(self._whole.n_rows, most_rows))
         self.background, self.n_background = np.zeros((len(paths.columns), part)), 0
@@ -73,8 +72,8 @@ class Interventional(Blocks):
         self.background_patterns = aligned_empty((n_threads, paths.n_slots, part))
         self.groups = np.ones((n_threads, 2, 4, max(size, part) + LANES), np.int64)
         self.places = np.zeros((n_threads, 2**HASH_BITS), np.int16)
-        self.totals = aligned_empty((n_threads, MOST_PLAYERS))
-        self.earned, self.sums = aligned_empty((2, n_threads, size, width), np.float64)
+        self.earned = aligned_empty((n_threads, size, WIDTH), np.float64)
+        self.sums = aligned_empty((n_threads, size, width), np.float64)
         self.patterns[:, 0] = self.background_patterns[:, 0] = self.sums[:] = 0
 
     def do_batch(self, team: Team) -> None:
@@ -105,25 +104,25 @@ class Interventional(Blocks):
     def explain_leaf(self, leaf: int, n_rows: int, thread: int) -> None:
         slot, n_players = self.paths.slot[leaf], self.paths.n_players[leaf]
         ours, theirs, places = self.groups[thread, 0], self.groups[thread, 1], self.places[thread]
-        n_groups = _group(self.patterns[thread, slot][:n_rows], places, ours)
+        patterns = self.patterns[thread, slot][:n_rows]
+        n_groups = _group(patterns, places, ours)
         others, n_others = self.background_patterns[thread, slot], self.n_background
         if self.block_size > FEW_ROWS:
-            others, n_others = theirs[PATTERN], _group(others[:n_others], places, theirs)
-        earned, sums, totals = self.earned[thread], self.sums[thread], self.totals[thread]
+            others, n_others = theirs[PATTERN], _count(others[:n_others], places, theirs)
+        earned, sums, counts = self.earned[thread], self.sums[thread], theirs[COUNT][:n_others]
         value = self.scale * self.paths.factor[leaf]
-        for group in range(n_groups):
-            pattern = ours[PATTERN, group]
-            weights, lost = self.weights[count_bits(pattern)], 0
-            for first in range(0, n_players, WIDTH):
-                lost = _weigh(pattern, others, theirs[COUNT][:n_others], weights, first, totals)
-            for rank in range(n_players):
-                earned[group, rank] = value * where(pattern >> rank & 1 != 0, -lost, totals[rank])
-            for rank in range(n_players, (n_players + LANES - 1) & -LANES):
-                earned[group, rank] = 0.0
-        for first in range(0, n_players, LANES):
-            for row in range(n_rows):
-                found = load(earned[ours[GROUP, row]], first, LANES)
-                store(sums[row], first, load(sums[row], first, LANES) + found)
+        for first in range(0, n_players, WIDTH):
+            for group in range(n_groups):
+                leader = ours[LEADERS, group]
+                pattern = patterns[leader]
+                weights = flat(self.weights[count_bits(pattern)])
+                low, high = _weigh(pattern, others, counts, weights, first)
+                store(earned[leader], 0, value * _as_floats(low))
+                store(earned[leader], LANES, value * _as_floats(high))
+            for lane in range(0, minimum(WIDTH, n_players - first), LANES):
+                for row in range(n_rows):
+                    found = load(earned[ours[LEADER, row]], lane, LANES)
+                    store(sums[row], first + lane, load(sums[row], first + lane, LANES) + found)
 
 
 @cache
@@ -153,32 +152,41 @@ def _go_down(paths: Paths, node: int, tile: Array, is_listed: Array, patterns: A
         store(rights, row, before | if_left)
 
 
-@kernel
+@outlined
 def _group(patterns: Array, places: Array, groups: Array) -> int:
-    """Find each row's GROUP, and each group's PATTERN and COUNT. Return the number of groups."""
-    n_groups = 0
+    """Find each row's LEADER, the last of its pattern, and list the LEADERS. Return their number.
+
+    A row whose place another pattern took leads itself. That costs only time, and saves a branch.
+    """
+    leader_of, leaders, n_groups = groups[LEADER], groups[LEADERS], 0
     for row in range(len(patterns)):
-        pattern = patterns[row]
-        place = shift_right(wrapping_multiply(pattern, GOLDEN), 64 - HASH_BITS)
-        while places[place] and groups[PATTERN, places[place] - 1] != pattern:
-            place = (place + 1) & (len(places) - 1)
-        if not places[place]:
-            groups[PATTERN, n_groups], groups[COUNT, n_groups] = pattern, 0
-            groups[PLACE, n_groups] = place
-            n_groups += 1
-            places[place] = n_groups
-        groups[GROUP, row] = group = places[place] - 1
-        groups[COUNT, group] += 1
+        leader_of[row] = shift_right(wrapping_multiply(patterns[row], GOLDEN), 64 - HASH_BITS)
+    for row in range(len(patterns)):
+        places[leader_of[row]] = row
+    for row in range(len(patterns)):
+        last = places[leader_of[row]]
+        leader_of[row] = leader = where(patterns[last] == patterns[row], last, row)
+        leaders[n_groups] = row
+        n_groups += leader == row
+    return n_groups
+
+
+@outlined
+def _count(patterns: Array, places: Array, groups: Array) -> int:
+    """Group some rows, and list each group's PATTERN and COUNT too."""
+    n_groups, counts = _group(patterns, places, groups), groups[COUNT]
+    clear(counts[: len(patterns)])
+    for row in range(len(patterns)):
+        counts[groups[LEADER, row]] += 1
     for group in range(n_groups):
-        places[groups[PLACE, group]] = 0
+        leader = groups[LEADERS, group]
+        groups[PATTERN, group], counts[group] = patterns[leader], counts[leader]
     return n_groups
 
 
 @inline
-def _weigh(
-    pattern: int, others: Array, counts: Array, weights: Array, first: int, totals: Array
-) -> int:
-    """Sum what WIDTH players earn from the background. Return what each of the c players loses."""
+def _weigh(pattern: int, others: Array, counts: Array, weights: Array, first: int) -> tuple:
+    """Sum over the background what WIDTH players earn, from the rank `first` on."""
     low_bits = vector_of(1, 2, 4, 8, 16, 32, 64, 128) << first
     high_bits = low_bits << LANES
     low = high = low_bits & 0
@@ -192,11 +200,15 @@ def _weigh(
             i = begin + count_bits(~fitting & (fitting - 1))
             fitting &= fitting - 1
             other = others[i]
-            weight = weights[count_bits(other)]
-            earned = counts[i] * weight[0]
-            lost += counts[i] * weight[1]
+            place = 2 * count_bits(other)
+            earned = counts[i] * weights[place]
+            lost += counts[i] * weights[place + 1]
             low += where((low_bits & other) != 0, earned, 0)
             high += where((high_bits & other) != 0, earned, 0)
-    store(totals, first, low)
-    store(totals, first + LANES, high)
-    return lost
+    low = where((low_bits & pattern) != 0, -lost, low)
+    return low, where((high_bits & pattern) != 0, -lost, high)
+
+
+@inline
+def _as_floats(v: Numbers) -> Numbers:
+    return vector_of(float(v[0]), v[1], v[2], v[3], v[4], v[5], v[6], v[7])

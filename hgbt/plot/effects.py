@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 
 from hgbt.explain import dependence, shapes
-from hgbt.explain.grids import Grid, values_from_trees
+from hgbt.explain.grids import Grid, as_users, find_cuts, readable_levels, values_from_trees
 from hgbt.explain.shapley import used_origins
 from hgbt.jit.views import Array
 from hgbt.model.model import Model, ModelHolder, view_of
@@ -106,7 +106,11 @@ def shape_functions(
     schema, is_log = model.features.schema, model.link.name == "log"
     if features is None:
         used = used_origins(model.forest, model.features).tolist()
-        columns = [each for each in used if each not in schema.levels or _has_levels(model, each)]
+        columns = [  # free text may have no level to show
+            each
+            for each in used
+            if each not in schema.levels or readable_levels(model.features, each)
+        ]
     else:
         columns = dependence.find_columns(schema, features, schema.n_columns)
     if not columns:
@@ -131,17 +135,15 @@ def shape_functions(
     return axes
 
 
-def _has_levels(model: Model, column: int) -> bool:
-    """Free text has none."""
-    return shapes.why_no_table(model, column) is None
-
-
 def _trace(model: Model, column: int, output: int) -> tuple[Array, Array, float]:
     """Return a column's default values, their effects, and that of a missing value."""
+    schema = model.features.schema
     values = values_from_trees(model.forest, model.features, column, N_POINTS)
-    grids = (
-        Grid.trusted(model.features.schema, column, each) for each in (values, np.array([np.nan]))
-    )
+    if column not in schema.levels:  # a point on each side of a step puts it in its place
+        cuts = find_cuts(model.forest, column)
+        after = cuts + 1e-3 if column in schema.times else np.nextafter(cuts, np.inf)
+        values = np.concatenate([values, as_users(schema, column, np.append(cuts, after))])
+    grids = (Grid.trusted(schema, column, each) for each in (values, np.array([np.nan])))
     effects, if_missing = (shapes.effects_at(model, each)[:, output] for each in grids)
     return values, effects, if_missing[0]
 
@@ -167,6 +169,7 @@ def _lay_out(
         ]
         is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 36
         positions = np.arange(len(kept))
+        axis.axes.set(**{f"{axis.axis_name}lim": (-0.5, len(kept) - 0.5)})
         axis.set_ticks(positions, labels, rotation=90 * is_crowded, fontsize="small", **VERBATIM)
     else:
         numbers = Grid.trusted(schema, column, values).numbers

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hgbt.explain import blocks, interventional, quadrature
+from hgbt.explain.averaging import average_scores
 from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import expected_scores, interaction_values, mean_scores, shap_values
 from hgbt.model.features import Features
@@ -312,3 +313,11 @@ def test_grouping_threads_and_batches_change_no_bit(monkeypatch):
     monkeypatch.setattr(blocks, "MOST_SCRATCH", 1)
     assert_array_equal(explain(forest, X[:50], n_jobs=3, background=X), whole[:50])
     assert_array_equal(interaction_values(forest, features, table, 3), pairs)
+
+
+@pytest.mark.parametrize("known", [[0], [2], [0, 3], [1, 2], [5]])
+def test_mean_scores_with_some_columns_known_equal_a_plain_recursion(known):
+    rng = np.random.default_rng(known)
+    forest, X = random_forest(rng, [0, 1, 3, 8, 14, 25], 5, 2), random_rows(rng, 530, 6)
+    found = average_scores(forest, features_of(6), Table.of_array(X), known, 1)
+    assert_allclose(found, scores_knowing(forest, X, known), atol=1e-13)
