@@ -37,8 +37,12 @@ class Grid(NamedTuple):
         name = schema.name_of(column)
         if not is_list(values) or getattr(values, "ndim", 1) != 1 or not len(values):
             raise ValueError(f"The values of {name!r} must be a flat list of at least one.")
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.tolist()  # with None for what is masked
         is_typed = hasattr(values, "dtype")  # NumPy would turn a list's NaN into the string "nan"
         array = np.array(values) if is_typed else np.fromiter(values, object)
+        if array.dtype.kind in "iuf" and column not in schema.levels.keys() | schema.times.keys():
+            return Grid(column, array, Column("number", array), array.astype(np.float64))
         source = Source(array[:, None])
         source.names, source.infers_categories = [name], True
         table = _alone(schema, column).encode(source, warn=warn, expects_new=[0])

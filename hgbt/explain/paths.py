@@ -24,6 +24,7 @@ class Paths(Struct):
     point_weights: Array
     # Per node:
     left: Array  # within the forest, or NO_CHILD
+    parent: Array  # a root is its own
     player: Array
     column: Array  # a place in `columns`
     kind: Array
@@ -57,7 +58,7 @@ class Paths(Struct):
         self.level_starts, self.levels = forest.level_starts, forest.levels
         self.factor = np.where(nodes.is_split, 1.0, nodes.value)
 
-        parents = np.arange(n_nodes)
+        self.parent = parents = np.arange(n_nodes)
         parents[self.left[splits]] = parents[self.left[splits] + 1] = splits
         above = nodes.weight[parents]
         self.share = np.divide(nodes.weight, above, out=np.full(n_nodes, 0.5), where=above > 0)
@@ -66,7 +67,7 @@ class Paths(Struct):
         self.slot, self.n_players, self.rank = np.zeros((3, n_nodes), np.int32)
         self.rule_starts, self.rule_sizes = np.zeros((2, forest.n_trees), np.int64)
         self.points = self.point_weights = np.empty(0)
-        self.trace(parents, *np.zeros((2, n_nodes), np.int64))
+        self.trace(*np.zeros((2, n_nodes), np.int64))
         self._choose_rules()
         self.n_slots = int(self.slot.max(initial=0)) + 1
         self.most_players = int(self.n_players.max(initial=0))
@@ -78,7 +79,7 @@ class Paths(Struct):
         return self.visits[self.starts[tree] - tree : self.starts[tree + 1] - tree - 1]
 
     @kernel
-    def trace(self, parents: Array, pending: Array, last_edges: Array) -> None:
+    def trace(self, pending: Array, last_edges: Array) -> None:
         """Fill in `visits`, `earlier`, `cover`, `n_players`, `rank`, `slot` and `rule_sizes`.
 
         `last_edges` has each player's last edge on the way here, or else this or an earlier root.
@@ -100,7 +101,7 @@ class Paths(Struct):
                     last_edges[self.player[~node]], depth = self.earlier[~node], depth - 1
                     continue
                 if node != root:
-                    last_edges[self.player[parents[node]]] = node
+                    last_edges[self.player[self.parent[node]]] = node
                 edge = maximum(root, last_edges[self.player[node]])
                 self.earlier[node], pending[n_pending] = edge, ~node
                 for side in range(2):

@@ -173,7 +173,9 @@ def _lay_out(
         axis.set_ticks(positions, labels, rotation=90 * is_crowded, fontsize="small", **VERBATIM)
     else:
         numbers = Grid.trusted(schema, column, values).numbers
-        kept = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
+        kept = np.argsort(numbers)
+        if not len(kept := kept[np.isfinite(numbers[kept])]):
+            raise ValueError(f"The grid has no finite value of {schema.name_of(column)!r} to draw.")
         positions = numbers[kept]
         if schema.times.get(column) == "time":
             positions = np.round(1e3 * positions).astype("M8[ms]")

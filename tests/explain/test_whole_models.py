@@ -139,6 +139,8 @@ def test_a_given_grid_is_read_as_a_column_of_x(additive):
         assert_array_equal(model.partial_dependence("at", grid=grid).values, expected)
     lima, none, nan = model.partial_dependence("city", grid=["Lima", None, np.nan]).values
     assert lima != none == nan
+    masked = model.partial_dependence("price", grid=np.ma.array([1.0, 2.0], mask=[0, 1]))
+    assert_array_equal(masked.values, model.partial_dependence("price", grid=[1, None]).values)
     assert model.partial_dependence("price", grid=range(3)).grid[0].dtype == np.float64
 
 

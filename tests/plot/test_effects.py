@@ -43,7 +43,7 @@ def texts(figure):
 
 def test_dependence_on_one_column(classes):
     model, _ = classes
-    ax = plot.partial_dependence(model, "price", grid=[3, None, 1, 8], output=2)
+    ax = plot.partial_dependence(model, "price", grid=[3, None, 1, np.inf, 8], output=2)
     assert_array_equal(ax.lines[0].get_xdata(), [1, 3, 8])
     expected = model.partial_dependence("price", grid=[1, 3, 8]).values[:, 2]
     assert_array_equal(ax.lines[0].get_ydata(), expected)
@@ -52,6 +52,8 @@ def test_dependence_on_one_column(classes):
     assert "Mar" in texts(plot.partial_dependence(model, "at").figure)
     with pytest.raises(ValueError, match="output must be an int from 0 to 2"):
         plot.partial_dependence(model, "price", output=3)
+    with pytest.raises(ValueError, match="no finite value"):
+        plot.partial_dependence(model, "price", grid=[None])
 
 
 def test_dependence_on_two_columns(rates):
