@@ -121,7 +121,7 @@ def pair(text):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    tables = ["generated", "higgs_sample", "california_housing"]
+    tables = ["generated", "higgs_sample", "phoneme"]
     parts = ["interactions", "interventional", "dependence"]
     forests = [(100, 31), (20, 255)]
     sizes = [(1, 100), (10, 100), (100, 100), (1000, 10), (1000, 100), (100, 1000)]
