@@ -23,6 +23,7 @@ def check_schema(schema: Schema) -> None:
     require(schema.levels.keys().isdisjoint(schema.times), "a column is both categorical and time")
     require(set(schema.times.values()) <= {"time", "duration"}, "a kind of time is unknown")
     require(set(schema.zones.values()) <= set(ZONE_KINDS), "a kind of zone is unknown")
+    require(len(schema.missing_range) in (0, 2), "a range of missing values has two ends")
 
 
 def check_model(model: Model) -> None:

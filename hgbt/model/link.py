@@ -17,13 +17,17 @@ class Link(NamedTuple):
     name: str = "identity"  # one of NAMES
     quantiles: tuple[float, ...] = ()  # if the outputs are these quantiles of one target
 
+    @property
+    def sorts(self) -> bool:
+        return True
+
     def make_room(self, n_rows: int, n_outputs: int) -> tuple[int, Array]:
         """Return the arguments of `apply_link`. "logit" gives both classes."""
         return NAMES.index(self.name), np.empty((n_rows, n_outputs + (self.name == "logit")))
 
     def finish(self, results: Array) -> Array:
         """Give what `apply_link` leaves the user's shape, which is flat for one number a row."""
-        if self.quantiles:  # sorting keeps them from crossing, and never raises their loss
+        if self.quantiles and self.sorts:  # so they do not cross; it never raises their loss
             return np.sort(results, axis=1).take(np.argsort(np.argsort(self.quantiles)), axis=1)
         return results.ravel() if results.shape[1] == 1 else results
 
@@ -33,6 +37,14 @@ class Link(NamedTuple):
         results[:, : len(scores)] = scores.T
         apply_link(kind, results)
         return self.finish(results)
+
+
+class UnsortedLink(Link):
+    """Lets quantiles cross, as an imported model's did. It equals the `Link` of a warm start."""
+
+    @property
+    def sorts(self) -> bool:
+        return False
 
 
 RAW = Link()

@@ -22,7 +22,8 @@ def recode(forest: Forest, then: Schema, now: Schema) -> Forest:
 def _move_thresholds(forest: Forest, is_split: Array, old: Levels, new: Levels) -> Forest:
     thresholds = forest.nodes.threshold.copy()
     is_moved = is_split & np.isfinite(thresholds)
-    codes = np.array([new.codes[level] for level in old.values])
+    places = {level: place for place, level in enumerate(new.values)}
+    codes = np.array([places[level] for level in old.values])
     thresholds[is_moved] = codes[thresholds[is_moved].astype(np.intp)] + 0.5
     return replace(forest, nodes=forest.nodes._replace(threshold=thresholds))
 

@@ -12,7 +12,7 @@ from hgbt.model.features import Derived, Features
 from hgbt.model.forest import NODE_DTYPES, TERM_DTYPES, Forest, LinearTerms, Nodes
 from hgbt.model.formulas import Formulas
 from hgbt.model.invariants import check_model, check_schema
-from hgbt.model.link import Link
+from hgbt.model.link import Link, UnsortedLink
 from hgbt.model.model import Model, Report
 from hgbt.model.side_inputs import SideInputs
 from hgbt.model.statistics import Statistics
@@ -31,7 +31,11 @@ def describe_model(model: Model) -> dict[str, Any]:
         "columns": _describe_schema(model.features.schema),
         "derived": [{"kind": each.kind} | each.describe() for each in model.features.derived],
         "forest": _describe_forest(model.forest),
-        "link": {"name": link.name, "quantiles": [float(each) for each in link.quantiles]},
+        "link": {
+            "name": link.name,
+            "quantiles": [*map(float, link.quantiles)],
+            "sorts": link.sorts,
+        },
         "classes": model.classes,
         "side_columns": side.columns,
         "needs_offset": side.needs_offset,
@@ -41,7 +45,7 @@ def describe_model(model: Model) -> dict[str, Any]:
 
 def rebuild_model(stored: Stored) -> Model:
     """Undo `describe_model`. The model is safe to predict with, or a ValueError says why not."""
-    schema, link = _rebuild_schema(stored.record("columns")), stored.record("link")
+    schema = _rebuild_schema(stored.record("columns"))
     check_schema(schema)
     needs = stored.get("needs_offset", bool), stored.get("needs_qid", bool)
     model = Model(
@@ -50,7 +54,7 @@ def rebuild_model(stored: Stored) -> Model:
             schema, tuple(_rebuild_derived(each, schema) for each in stored.records("derived"))
         ),
         _rebuild_forest(stored.record("forest")),
-        Link(link.get("name", str), tuple(link.items("quantiles", float))),
+        _rebuild_link(stored.record("link")),
         stored.fields.get("classes"),
         SideInputs(stored.named("side_columns"), *needs),
     )
@@ -82,6 +86,11 @@ def rebuild_report(stored: Stored) -> Report:
     chosen, stops_early = stored.named("chosen"), stored.get("stops_early", bool)
     bundles, weights = stored.get("bundles", list), tuple(stored.items("weights", float))
     return Report(seed, chosen, history, stops_early, bundles, weights)
+
+
+def _rebuild_link(stored: Stored) -> Link:
+    kind = Link if stored.get("sorts", bool) else UnsortedLink
+    return kind(stored.get("name", str), tuple(stored.items("quantiles", float)))
 
 
 def _describe_forest(forest: Forest) -> dict[str, Any]:
@@ -124,6 +133,9 @@ def _describe_schema(schema: Schema) -> dict[str, Any]:
         "times": [{"column": int(column), "kind": kind} for column, kind in schema.times.items()],
         "zones": [{"column": int(column), "kind": kind} for column, kind in schema.zones.items()],
         "ignored": [int(column) for column in schema.ignored],
+        "missing_range": list(schema.missing_range),
+        "absent_is_missing": schema.absent_is_missing,
+        "has_underscored_names": schema.has_underscored_names,
     }
 
 
@@ -137,6 +149,9 @@ def _rebuild_schema(stored: Stored) -> Schema:
         times={each.get("column", int): each.get("kind", str) for each in stored.records("times")},
         zones={each.get("column", int): each.get("kind", str) for each in stored.records("zones")},
         ignored=tuple(stored.items("ignored", int)),
+        missing_range=tuple(stored.items("missing_range", float)),
+        absent_is_missing=stored.get("absent_is_missing", bool),
+        has_underscored_names=stored.get("has_underscored_names", bool),
     )
 
 

@@ -1,11 +1,12 @@
 """Reads the records of a stored model, which are not to be trusted."""
 
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from hgbt.jit.views import Array
-from hgbt.table.levels import Levels
+from hgbt.table.levels import ROUNDINGS, Levels
 from hgbt.table.schema import MAX_LEVELS
 
 LEVEL_FLAGS = "has_other", "is_ordered", "matches_spellings", "has_digests", "is_literal"
@@ -57,6 +58,7 @@ def describe_levels(columns: dict[int, Levels]) -> list[dict[str, Any]]:
     return [
         {"column": int(column), "levels": levels.values}
         | {flag: bool(getattr(levels, flag)) for flag in LEVEL_FLAGS}
+        | {"rounding": levels.rounding, "missing_level": levels.missing_level}
         for column, levels in columns.items()
     ]
 
@@ -67,5 +69,12 @@ def rebuild_levels(records: list[Stored], n_columns: int) -> dict[int, Levels]:
         column, values = each.get("column", int), each.items("levels", str, int, float)
         require(0 <= column < n_columns, "a listed column does not exist")
         require(len(set(values)) == len(values) <= MAX_LEVELS, "levels repeat or are too many")
-        columns[column] = Levels(values, **{flag: each.get(flag, bool) for flag in LEVEL_FLAGS})
+        rounding = each.get("rounding", str, NoneType)
+        require(rounding in (*ROUNDINGS, None), "a kind of rounding is unknown")
+        columns[column] = Levels(
+            values,
+            **{flag: each.get(flag, bool) for flag in LEVEL_FLAGS},
+            rounding=rounding,
+            missing_level=each.get("missing_level", str, int, float, NoneType),
+        )
     return columns

@@ -44,6 +44,7 @@ def _from_version_1(state: Stored, task: str) -> dict[str, Any]:
     converted = {
         "task": task,
         "forest": _forest_from_version_1(model.record("forest")),
+        "link": model.record("link").fields | {"sorts": True},
         "classes": attributes.pop("classes_", None),
         "needs_qid": model.fields.get("needs_qid", False),
         **_features_from_version_1(model.record("columns")),
@@ -70,7 +71,9 @@ def _forest_from_version_1(forest: Stored) -> dict[str, Any]:
 def _features_from_version_1(columns: Stored) -> dict[str, Any]:
     """There, any value that is not exactly a listed level is missing, also to statistics."""
     categorical = [
-        each.fields | dict.fromkeys(LEVEL_FLAGS, False) | {"is_literal": _seem_literal(each)}
+        each.fields
+        | dict.fromkeys(LEVEL_FLAGS, False)
+        | {"is_literal": _seem_literal(each), "rounding": None, "missing_level": None}
         for each in columns.records("categorical")
     ]
     keyed = [at for each in columns.records("statistics") for at in each.items("columns", int)]
@@ -79,8 +82,10 @@ def _features_from_version_1(columns: Stored) -> dict[str, Any]:
         "levels": [each for each in categorical if each.get("column") in keyed],
         "look_ups": columns.fields["statistics"],
     }
+    added = {name: list[Any]() for name in ("parsed", "zones", "missing_range")}
+    flags = {"absent_is_missing": False, "has_underscored_names": False}
     return {
-        "columns": columns.fields | {"categorical": categorical, "parsed": [], "zones": []},
+        "columns": columns.fields | added | flags | {"categorical": categorical},
         "derived": [statistics] if keyed else [],
     }
 

@@ -17,6 +17,12 @@ from hgbt.table.text import standard_spelling
 UNKNOWN = -1
 MAX_BINS = 2**16 - 1  # of any feature, and so the most levels that splits can tell apart
 FEW_LEVELS = 4  # up to which each level is tried against the rest, however rare
+# How other libraries make a whole code of a number.
+ROUNDINGS: dict[str, Callable[[float], float]] = {
+    "towards_zero": np.trunc,
+    "down_from_float32": lambda value: np.floor(np.float32(value)),
+}
+MAX_CODE = 2**31 - 1  # of theirs
 WHOLE_INTERVAL = re.compile(r"([(\[])(-?\d+)(\.0)?, (-?\d+)(?:\.0)?([)\]])")  # as pandas writes one
 
 
@@ -35,6 +41,8 @@ class Levels:
     matches_spellings: bool = True  # whether "OSLO" is the listed "Oslo"
     has_digests: bool = False  # whether some strings are listed only by their `digest`
     is_literal: bool = True  # False if they stand for dates, intervals or other objects
+    rounding: str | None = None  # one of ROUNDINGS, if a fraction stands for a whole level
+    missing_level: Level | None = None  # one that stands for a missing value
 
     def __len__(self) -> int:
         return len(self.values)
@@ -57,7 +65,7 @@ class Levels:
         others = [(other, codes[level]) for level in self.values for other in _other_forms(level)]
         n_claims = Counter(other for other, _ in others)
         unique = {other: code for other, code in others if n_claims[other] + (other in codes) == 1}
-        return codes | unique | {None: nan}
+        return codes | unique | {None: nan, self.missing_level: nan}
 
     @cached_property
     def _spellings(self) -> dict[Level, list[Level]]:
@@ -74,6 +82,8 @@ class Levels:
         """Return the listed levels that an unlisted value may stand for."""
         if self.has_digests and isinstance(value, str) and (hidden := digest(value)) in self.codes:
             return [hidden]
+        if self.rounding and isinstance(value, float) and abs(value) <= MAX_CODE:
+            value = int(ROUNDINGS[self.rounding](value))
         return self._spellings.get(standard_spelling(value), ()) if self.values else ()
 
     def find_codes(self, given: Sequence, warn: Callable[[str], None] | None = None) -> list[float]:

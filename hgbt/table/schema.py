@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
 from hgbt.table import text
 from hgbt.table.columns import (
@@ -20,7 +21,7 @@ from hgbt.table.columns import (
     to_level,
 )
 from hgbt.table.levels import UNKNOWN, Levels
-from hgbt.table.sources import Source, naming
+from hgbt.table.sources import Source, SparseSource, naming
 from hgbt.table.table import Table
 
 MAX_LEVELS = 2**24  # float32 holds every code
@@ -41,6 +42,10 @@ class Schema:
     parsed: tuple[int, ...] = ()  # the columns of numbers or times that training had as text
     printed_names: list[str | int] | None = None  # of a frame whose names are not all strings
     zones: dict[int, str] = field(default_factory=dict)  # the kind that each column of times had
+    # These are the habits of the libraries that models are imported from.
+    missing_range: tuple[float, ...] = ()  # the least and the greatest number that means "missing"
+    absent_is_missing: bool = False  # whether an entry that a sparse matrix lacks does
+    has_underscored_names: bool = False  # whether a "_" in `names` may have been a space
 
     @property
     def is_categorical(self) -> Array:
@@ -78,9 +83,15 @@ class Schema:
         `opened` has the columns that have been read from `source` already. In those of
         `expects_new`, new levels are no cause for a warning.
         """
-        columns = {index: np.broadcast_to(np.nan, source.n_rows) for index in self.ignored}
+        table = source.numeric_table()
+        if self.absent_is_missing and isinstance(source, SparseSource):
+            table = table.with_absent_missing()
+            codes = table.to_numpy(np.array(list(self.levels)), lone_team())
+            opened = dict(zip(self.levels, map(Column.of_array, codes), strict=True))
+        numbers = {index: np.broadcast_to(np.nan, source.n_rows) for index in self.ignored}
+        coded = {}
         for index in sorted({*self.levels, *self.times, *source.irregular}):
-            if index in columns:
+            if index in numbers:
                 continue
 
             def warn_of(problem: str, index: int = index) -> None:
@@ -90,10 +101,13 @@ class Schema:
                 column = opened[index] if index in opened else source.column(index)
                 if index in self.levels:
                     levels = self.levels[index]
-                    columns[index] = to_codes(column, levels, warn_of, index in expects_new)
+                    coded[index] = to_codes(column, levels, warn_of, index in expects_new)
                 else:
-                    columns[index] = self._to_numbers(index, column, source, warn_of)
-        return source.numeric_table().with_columns(columns)
+                    numbers[index] = self._to_numbers(index, column, source, warn_of)
+        if self.missing_range:
+            table, numbers = table.with_columns(numbers), {}
+            table = table.with_missing_between(*self.missing_range)
+        return table.with_columns(numbers | coded)
 
     def encode_cells(self, source: Source) -> tuple[Array, Cells] | None:
         """Encode a few rows by a short cut through Python's values, and return those too.
@@ -104,14 +118,26 @@ class Schema:
             return None
         are_numbers = not (self.levels or self.parsed)
         cells = source.cells(are_numbers)
+        if self.absent_is_missing and isinstance(source, SparseSource):
+            is_stored = np.zeros(source.data.shape, bool)
+            is_stored[source.data.tocoo(copy=False).coords] = True
+            cells = np.where(is_stored, cells, np.nan)
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind in "biuf" and are_numbers:
-                return cells, cells
+                return self._mark_missing(cells), cells
             if cells.dtype.kind in "cmM":  # times, which `tolist` may pass off as integers
                 return None
             cells = cells.tolist()
         rows = [self._encode_row(row) for row in cells]
-        return None if None in rows else (np.array(rows, np.float64), cells)
+        return None if None in rows else (self._mark_missing(np.array(rows, np.float64)), cells)
+
+    def _mark_missing(self, rows: Array) -> Array:
+        if not self.missing_range:
+            return rows
+        (low, high), rows = self.missing_range, rows.astype(np.float64)
+        is_marked = (low <= rows) & (rows <= high)
+        is_marked[:, list(self.levels)] = False  # these are codes by now
+        return np.where(is_marked, np.nan, rows)
 
     def _encode_row(self, row: Sequence) -> list | None:
         encoded = list(row)

@@ -10,13 +10,14 @@ from scipy.sparse import csc_array, csr_array
 from hgbt.jit.compiler import inline, kernel, outlined
 from hgbt.jit.intrinsics import peek, prefetch_at
 from hgbt.jit.structs import Job, Struct
-from hgbt.jit.team import Team
+from hgbt.jit.team import Team, lone_team
 from hgbt.jit.vectors import minimum, peek_eight, store, where
-from hgbt.jit.views import Array, address_of_data, clear, reinterpret
+from hgbt.jit.views import Array, address_of_data, reinterpret
 
 TILE = 256  # rows read at a time: few enough that a C-ordered array's cache lines are reused
 MAX_ROWS = 2**31 - 1
-FLOAT64, FLOAT32, INT64, INT32, UINT8, SPARSE = range(6)
+# An absent entry is zero in a SPARSE column, and missing in an INCOMPLETE one.
+FLOAT64, FLOAT32, INT64, INT32, UINT8, SPARSE, INCOMPLETE = range(7)
 KINDS = {np.dtype(code): kind for kind, code in enumerate(["f8", "f4", "i8", "i4", "u1"])}
 SIZES = tuple(dtype.itemsize for dtype in KINDS)
 KINDS[np.dtype(bool)] = UINT8
@@ -40,26 +41,27 @@ def _source(values: Array) -> tuple[int, int, int, int]:
 
 
 class Entries(Struct):
-    """The non-zeros of a sparse matrix, by column and then by row."""
+    """The entries of a sparse matrix, by column and then by row."""
 
     starts: Array
     rows: Array
     source: Array  # of the values
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, keeps_zeros: bool = False) -> None:
         self.starts, self.rows = np.zeros(1, np.int64), np.empty(0, np.int32)
         self.values = np.empty(0)
         if matrix is not None:
-            self._convert(matrix)
+            self._convert(matrix, keeps_zeros)
         self.source = np.array(_source(self.values))
 
-    def _convert(self, matrix: Any) -> None:
+    def _convert(self, matrix: Any, keeps_zeros: bool) -> None:
         kind = csr_array if matrix.format == "csr" else csc_array
         matrix = kind((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
-        if not matrix.has_canonical_format or not matrix.data.all():
+        if not matrix.has_canonical_format or not (keeps_zeros or matrix.data.all()):
             matrix = matrix.tocsc(copy=True)  # its arrays may be the caller's
             matrix.sum_duplicates()
-            matrix.eliminate_zeros()
+            if not keeps_zeros:
+                matrix.eliminate_zeros()
         values = matrix.data
         is_constant = matrix.nnz > 0 and values.min() == values.max()
         if is_constant:  # as indicators are; their values need no copy
@@ -72,16 +74,18 @@ class Entries(Struct):
         )
 
     @kernel
-    def read(self, column: int, begin: int, values: Array) -> None:
+    def read(self, column: int, begin: int, absent: float, values: Array) -> None:
         start = self.starts[column]
         rows = self.rows[start : self.starts[column + 1]]
         first = count_below(rows, begin)
         rows = rows[first : minimum(len(rows), first + len(values))]
         n_found = count_below(rows, begin + len(values))
         read_source(self.source, start + first, values[:n_found])
-        clear(values[n_found:])
+        rest = values[n_found:]
+        for i in range(len(rest)):
+            rest[i] = absent
         for i in range(n_found - 1, -1, -1):
-            value, values[i] = values[i], 0.0
+            value, values[i] = values[i], absent
             values[rows[i] - begin] = value
 
 
@@ -89,7 +93,7 @@ NO_ENTRIES = Entries(None)
 
 
 class Table(Struct):
-    """A view of the user's numbers. NaN is a missing value, and an absent sparse entry is zero."""
+    """A view of the user's numbers. NaN is a missing value."""
 
     n_rows: int
     sources: Array  # (n_columns, 4)
@@ -104,7 +108,9 @@ class Table(Struct):
         """Convert the sparse matrix when it is first read, and not for copies that never are."""
         if name != "entries":
             raise AttributeError(name)
-        self.entries = NO_ENTRIES if self.matrix is None else Entries(self.matrix)
+        self.entries = (
+            NO_ENTRIES if self.matrix is None else Entries(self.matrix, self.is_incomplete)
+        )
         return self.entries
 
     def __getstate__(self) -> dict[str, Any]:
@@ -138,6 +144,33 @@ class Table(Struct):
     @property
     def n_columns(self) -> int:
         return len(self.sources)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool((self.sources[:, KIND] == INCOMPLETE).any())
+
+    def with_absent_missing(self) -> "Table":
+        """Take the entries that the sparse matrix lacks for missing. Stored zeros stay zeros."""
+        table = copy.copy(self)
+        table.sources, table.matrix = self.sources.copy(), self.matrix.tocsc()
+        table.sources[self.sources[:, KIND] == SPARSE, KIND] = INCOMPLETE
+        return table
+
+    def with_missing_between(self, low: float, high: float) -> "Table":
+        """Make the values from `low` to `high` missing, in a copy."""
+        is_dense = self.sources[:, KIND] < SPARSE
+        dense = np.flatnonzero(is_dense)
+        columns = self.to_numpy(dense, lone_team())
+        for values in columns:
+            np.putmask(values, (low <= values) & (values <= high), np.nan)
+        table = self.with_columns(dict(zip(dense.tolist(), columns, strict=True)))
+        if is_dense.all():
+            return table
+        table = table.with_absent_missing() if low <= 0 <= high else copy.copy(table)
+        table.matrix = matrix = table.matrix.astype(np.float64)
+        matrix.sum_duplicates()
+        matrix.data[(low <= matrix.data) & (matrix.data <= high)] = np.nan
+        return table
 
     def with_columns(self, columns: Mapping[int, Array]) -> "Table":
         """Replace columns by flat arrays, or append them under the next numbers."""
@@ -191,8 +224,9 @@ class Table(Struct):
     def read(self, column: int, begin: int, values: Array) -> None:
         """Fill `values` from a column, starting at row `begin`."""
         source = self.sources[column]
-        if source[KIND] == SPARSE:
-            self.entries.read(source[ADDRESS], begin, values)
+        if source[KIND] >= SPARSE:
+            absent = where(source[KIND] == SPARSE, 0.0, np.nan)
+            self.entries.read(source[ADDRESS], begin, absent, values)
         elif len(self.rows):
             _read_any(source, self.rows[begin:], 0, values)
         else:
