@@ -5,13 +5,23 @@ from typing import Any
 
 from hgbt import metrics
 from hgbt.estimators.classifier import HistGBClassifier
+from hgbt.estimators.importing import from_lightgbm, from_xgboost
 from hgbt.estimators.presets import preset
 from hgbt.estimators.ranker import HistGBRanker
 from hgbt.estimators.regressor import HistGBRegressor
 from hgbt.estimators.storing import load
 
 __version__ = "0.1.0"
-__all__ = ["HistGBClassifier", "HistGBRanker", "HistGBRegressor", "load", "metrics", "preset"]
+__all__ = [
+    "HistGBClassifier",
+    "HistGBRanker",
+    "HistGBRegressor",
+    "from_lightgbm",
+    "from_xgboost",
+    "load",
+    "metrics",
+    "preset",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -16,7 +16,7 @@ ROWS = re.findall(r"^\| (`\w+/`.*?) \|", (ROOT / "docs/architecture.md").read_te
 HEIGHTS = {name: -row for row, cell in enumerate(ROWS) for name in re.findall(r"`(\w+)", cell)}
 PARTS = sorted({path.relative_to(ROOT).parts[1] for path in ROOT.glob("hgbt/**/*.py")})
 SOURCES = sorted(ROOT.glob("hgbt/**/*.py"))
-UNKNOWN_TO = dict.fromkeys(["plot", "export", "explain"], frozenset({"losses"}))
+UNKNOWN_TO = dict.fromkeys(["plot", "export", "explain", "importers"], frozenset({"losses"}))
 UNKNOWN_TO["losses"] = frozenset({"predict", "binning", "model"})
 
 
@@ -93,4 +93,5 @@ def test_import_compiles_nothing_and_loads_no_optional_library(tmp_path):
         [sys.executable, "-c", code], cwd=ROOT, env=environment, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
-    assert not {"dask", "matplotlib", "onnx", "polars", "lightgbm"} & set(done.stdout.split())
+    optional = {"dask", "matplotlib", "onnx", "polars", "lightgbm", "xgboost", "hgbt.importers"}
+    assert not optional & set(done.stdout.split())

@@ -32,8 +32,7 @@ class StoringMixin(FittedMixin):
         path : str or path-like
             Where to write. A file that is there is replaced at once or, on failure, not at all.
         """
-        task = self._fitted().model.task
-        kind = next(kind for kind in TASKS if TASKS[kind] == task)
+        kind = _kind_of(self._fitted().model.task)
         parameters = {
             name: _data_or_note(getattr(self, name)) for name in declarations(_class_of(kind))
         }
@@ -87,6 +86,13 @@ def load(path: str | os.PathLike) -> Any:
         raise ValueError(f"Cannot load {os.fspath(path)!r}: {error}.") from None
 
 
+def estimator_of(fitted: Fitted, parameters: dict[str, Any]) -> Any:
+    """Put a model that no estimator has fitted into a new one."""
+    estimator = _class_of(_kind_of(fitted.model.task))(**parameters)
+    estimator._keep(fitted)
+    return estimator
+
+
 def _from_content(content: bytes) -> Any:
     state = Stored(container.unpack(content))
     kind = state.get("estimator", str)
@@ -138,6 +144,10 @@ def _fitted_names(estimator: StoringMixin) -> list[str]:
 
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
+
+
+def _kind_of(task: str) -> str:
+    return next(kind for kind in TASKS if TASKS[kind] == task)
 
 
 def _class_of(kind: str) -> type:

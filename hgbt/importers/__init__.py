@@ -1,0 +1,1 @@
+"""Reads other libraries' model files, which are not to be trusted. It needs neither library."""
