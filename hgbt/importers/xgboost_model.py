@@ -47,6 +47,7 @@ OBJECTIVES = {
 }
 # Its splits send an unknown category against the listed ones, wherever a missing one goes.
 CODES = Levels([], has_other=True, rounding="down_from_float32")
+UNSIGNED_BITS = {12: 16, 14: 32, 16: 64}  # by type of category; they may be stored as signed
 LEAST_PROBABILITY = 1e-6  # of a base score
 # From this version on, XGBoost sorts quantiles, and stores categories that are not ASCII intact.
 MENDED = [3, 4]
@@ -211,6 +212,8 @@ def _read_categories(model: Stored, n_columns: int, is_mended: bool) -> dict[int
             offsets = wholes(record.fields["offsets"], "offsets", 0, len(text))
             require((np.diff(offsets) >= 0).all(), "'offsets' must rise")
             values = [text[begin:end].decode() for begin, end in pairwise(offsets.tolist())]
+        elif bits := UNSIGNED_BITS.get(record.get("type", int)):
+            values = [value % 2**bits for value in values]
         if values:
             named[column] = values
     return named

@@ -176,6 +176,15 @@ def test_a_frames_categories_go_by_value(missing, shops):
     assert_predicts(model, plain, theirs.predict(X), ROUNDING)
 
 
+def test_unsigned_categories_that_are_stored_as_signed(tmp_path):
+    X, y = make_frame(5)
+    document = document_of(train(X, y))
+    model = document["learner"]["gradient_booster"]["model"]
+    model["cats"]["enc"][4] = {"type": 12, "values": [70, -1, 5]}
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    assert hgbt.from_xgboost(tmp_path / "model.json").categories_[4] == [70, 65535, 5]
+
+
 def test_garbled_categories_need_the_users_word():
     X, y = make_frame(6)
     X["town"] = X.town.cat.rename_categories({"Oslo": "Köln"})
