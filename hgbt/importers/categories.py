@@ -86,6 +86,8 @@ def _named_levels(column: int, names: list, missing_code: float | None) -> Level
     values: list = list(map(to_level, names))
     if None in values or len(set(values)) < len(values):
         raise ValueError(f"the categories of column {column} repeat, or one of them is missing")
+    if any(type(value) is int and value.bit_length() > 64 for value in values):
+        raise ValueError(f"a category of column {column} is an integer of more than 64 bits")
     return Levels(
         values,
         matches_spellings=False,

@@ -35,7 +35,7 @@ class LinkedTrees:
     gain: Array
     listers: Array  # for each category that a split sends left: the split,
     codes: Array  # and the category's code
-    vectors: Array = field(default_factory=lambda: np.empty((0, 1)))  # by node, if any tree has
+    vectors: Array = field(default_factory=lambda: np.empty((0, 1)))  # by node, for shared trees
     terms: LinearTerms = NO_TERMS
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 
 from hgbt.importers.assembly import Imported, Objective, assemble, find_objective
 from hgbt.importers.categories import ADVICE, learn_levels, place_categories
-from hgbt.importers.numbers import finite, one, starts_of, wholes
+from hgbt.importers.numbers import finite, one, wholes
 from hgbt.importers.parameters import Settings, translate_xgboost
 from hgbt.importers.ubjson import parse_ubjson
 from hgbt.importers.xgboost_trees import highest_below, leaf_width, read_trees
@@ -65,10 +65,7 @@ def read_xgboost(
     learner, version = document.record("learner"), document.fields.get("version")
     is_mended = wholes(version, "version").tolist() >= MENDED
     name = learner.record("objective").get("name", str)
-    objective, shape = (
-        find_objective(OBJECTIVES, name),
-        learner.record("learner_model_param").fields,
-    )
+    objective, shape = find_objective(OBJECTIVES, name), learner.named("learner_model_param")
     n_columns = one(wholes, shape, "num_feature", 1, MAX_COLUMNS)
     n_outputs = max(1, *map(Settings(shape).whole, ["num_class", "num_target"]))
     if objective.link == "logit" and n_outputs > 1:
@@ -83,9 +80,8 @@ def read_xgboost(
         round_starts = round_starts[: 2 + one(wholes, attributes, "best_iteration")]
     trees = read_trees(records[: round_starts[-1]], weights, n_columns)
 
-    names, types = (
-        _read_texts(learner, f"feature_{each}", n_columns) for each in ("names", "types")
-    )
+    names = _read_texts(learner, "feature_names", n_columns)
+    types = _read_texts(learner, "feature_types", n_columns)
     if names == [*map(str, range(len(names or ())))]:  # as a frame without names has
         names = None
     if categories is None:
@@ -157,21 +153,24 @@ def _open_booster(booster: Stored) -> tuple[Stored, list[Stored], Array]:
 def _read_rounds(model: Stored, records: list[Stored], n_outputs: int) -> tuple[Array, Array]:
     """Return each tree's output, and where the rounds begin."""
     outputs = wholes(model.fields.get("tree_info"), "tree_info", 0, n_outputs - 1)
-    widths, n_trees = np.array([*map(leaf_width, records)]), len(records)
+    widths, n_trees = {*map(leaf_width, records)}, len(records)
     require(len(outputs) == n_trees, "'tree_info' needs an item for each tree")
-    require(np.isin(widths, [1, n_outputs]).all(), "a leaf's vector does not fit the outputs")
+    if widths not in ({1}, {n_outputs}):
+        raise ValueError("its leaves must all hold one value, or all a value for each output")
     if "iteration_indptr" in model.fields:
         starts = wholes(model.fields["iteration_indptr"], "iteration_indptr", 0, n_trees)
     else:  # before XGBoost 2
-        sizes = Settings(model.named("gbtree_model_param"))
-        starts = np.arange(0, n_trees + 1, n_outputs * max(1, sizes.whole("num_parallel_tree")))
-    require(
-        len(starts) > 1
-        and (starts[0], starts[-1]) == (0, n_trees)
-        and (np.diff(starts_of(widths)[starts]) >= n_outputs).all(),
-        "the trees must make whole rounds",
-    )
-    return np.where(widths > 1, ALL_OUTPUTS, outputs), starts
+        stated = Settings(model.named("gbtree_model_param")).whole("num_parallel_tree")
+        starts = np.arange(0, n_trees + 1, n_outputs * max(1, stated, np.argmax(outputs > 0)))
+    sizes, rule = np.diff(starts), "the trees must make whole rounds"
+    require(len(sizes) and (starts[0], starts[-1]) == (0, n_trees) and sizes.min() > 0, rule)
+    if widths != {1}:
+        return np.full(n_trees, ALL_OUTPUTS), starts
+    # A round has the parallel trees of the first output, then those of the second, and so on.
+    require(not (sizes % n_outputs).any(), rule)
+    in_turn = np.tile(np.arange(n_outputs), len(sizes))
+    require((outputs == in_turn.repeat((sizes // n_outputs).repeat(n_outputs))).all(), rule)
+    return outputs, starts
 
 
 def _read_baseline(shape: Settings, name: str, n_outputs: int) -> Array:

@@ -22,9 +22,7 @@ def highest_below(singles: Array) -> Array:
         |------- rounds to it ------------|-- rounds to t --|     (the middle, to the even one)
     """
     before = np.nextafter(singles, np.float32(-np.inf))
-    middle = np.mean(
-        [each.astype(np.float64).clip(-OVERFLOW, OVERFLOW) for each in (before, singles)], 0
-    )
+    middle = np.array([before, singles], np.float64).clip(-OVERFLOW, OVERFLOW).mean(axis=0)
     highest = np.where(middle.astype(np.float32) < singles, middle, np.nextafter(middle, -np.inf))
     return np.where(singles == -np.inf, -np.inf, highest)
 
@@ -35,7 +33,7 @@ def leaf_width(tree: Stored) -> int:
 
 
 def read_trees(records: list[Stored], weights: Array, n_columns: int) -> LinkedTrees:
-    """`weights` has a factor for each tree."""
+    """`weights` has a factor for each tree. All have leaves of one width."""
     sizes = np.array([len(_array(each, "left_children")) for each in records])
     require(sizes.all(), "a tree has no nodes")
     starts, owners = starts_of(sizes), np.arange(len(sizes)).repeat(sizes)
@@ -60,26 +58,22 @@ def read_trees(records: list[Stored], weights: Array, n_columns: int) -> LinkedT
     # XGBoost sends the listed categories right, so those splits are turned round.
     children = np.where(on_categories, [rights, lefts], [lefts, rights]) + starts[owners]
     listers, codes = _read_categories(records, starts, on_categories)
-    is_plain = np.array([leaf_width(each) == 1 for each in records])
     trees = LinkedTrees(
         roots=starts[:-1],
         children=np.where(is_split, children, NO_CHILD).T,
         column=wholes(by_node("split_indices") * is_split, "split_indices", 0, n_columns - 1),
         threshold=np.where(on_categories, np.nan, highest_below(numbers)),
         missing_left=(by_node("default_left") != 0) != on_categories,
-        value=np.where(is_plain[owners], numbers * weights[owners], 0),
+        value=numbers * weights[owners],
         weight=by_node("sum_hessian", True),
         gain=np.nan_to_num(by_node("loss_changes", True)),
         listers=listers,
         codes=codes,
     )
-    if is_plain.all():
+    if leaf_width(records[0]) == 1:
         return trees
-    vectors = {at: _read_vectors(records[at]) for at in np.flatnonzero(~is_plain).tolist()}
-    trees = replace(trees, vectors=np.zeros((starts[-1], max(map(leaf_width, records)))))
-    for at, own in vectors.items():
-        trees.vectors[starts[at] : starts[at + 1]] = weights[at] * own
-    return trees
+    vectors = np.vstack([*map(_read_vectors, records)]) * weights[owners, None]
+    return replace(trees, value=np.zeros(len(owners)), vectors=vectors)
 
 
 def _array(tree: Stored, name: str) -> Array:
@@ -93,7 +87,7 @@ def _read_vectors(tree: Stored) -> Array:
     is_leaf = _array(tree, "left_children") == NO_CHILD
     rows = np.arange(len(is_leaf)) if name == "base_weights" else _array(tree, "right_children")
     require(
-        len(values) % width == 0 and len(values) >= width * is_leaf.sum() > 0,
+        len(values) % width == 0 and 2 * len(values) > width * len(is_leaf),
         f"{name!r} needs a vector for each leaf",
     )
     vectors = values.reshape(-1, width)

@@ -108,9 +108,8 @@ class Table(Struct):
         """Convert the sparse matrix when it is first read, and not for copies that never are."""
         if name != "entries":
             raise AttributeError(name)
-        self.entries = (
-            NO_ENTRIES if self.matrix is None else Entries(self.matrix, self.is_incomplete)
-        )
+        matrix = self.matrix
+        self.entries = NO_ENTRIES if matrix is None else Entries(matrix, self.is_incomplete)
         return self.entries
 
     def __getstate__(self) -> dict[str, Any]:
@@ -213,7 +212,8 @@ class Table(Struct):
         job = _Copy()
         job.n_tasks, job.table = -(-self.n_rows // TILE), self
         job.columns, job.values = np.array(columns, np.int64), np.empty((len(columns), self.n_rows))
-        team.do(job)
+        if len(columns):  # or a sparse matrix would be converted for nothing
+            team.do(job)
         return job.values
 
     def spans(self, columns: Array) -> Array:

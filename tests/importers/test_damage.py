@@ -128,8 +128,9 @@ def test_altered_values_of_json(name, path, rng):
         (r"num_leaves=\d+", "num_leaves=2000000000", "has 6 of 'leaf_value'"),
         (r"(?s)Tree=1.*?(?=Tree=2)", "", "a tree is missing"),
         (r"\[\[.*\]\]", "[" * 10**5, "no JSON"),
+        (r"\[70, 1, 5\]", f"[70, 1, {10**400}]", "more than 64 bits"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_damage_to_text_is_named(pattern, new, reason, path):
     text = re.sub(pattern, new, content_of("lightgbm frame", "txt").decode(), count=1)
@@ -143,7 +144,7 @@ def test_damage_to_text_is_named(pattern, new, reason, path):
         (("trees", 0, "left_children", 1), 0, "two parents"),
         (("trees", 0, "left_children", 0), -1, "cut off"),
         (("trees", 0, "default_left", 0), ..., "'default_left' needs an item for each node"),
-        (("trees", 0, "tree_param", "size_leaf_vector"), "2000000000", "vector does not fit"),
+        (("trees", 0, "tree_param", "size_leaf_vector"), "2000000000", "must all hold one value"),
         (("trees", 1), ..., "out of range|for each tree"),
     ],
 )

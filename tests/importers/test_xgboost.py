@@ -273,6 +273,7 @@ def test_the_layout_of_xgboost_1(tmp_path):
     document["version"], learner["learner_model_param"]["base_score"] = [1, 3, 0], "5E-1"
     del model["cats"], model["iteration_indptr"], learner["learner_model_param"]["num_target"]
     del learner["feature_names"], learner["feature_types"]
+    del model["gbtree_model_param"]["num_parallel_tree"]
     for tree in model["trees"]:
         tree["default_left"] = list(map(bool, tree["default_left"]))
         tree["tree_param"]["size_leaf_vector"] = "0"
