@@ -161,7 +161,8 @@ def _read_rounds(model: Stored, records: list[Stored], n_outputs: int) -> tuple[
         starts = wholes(model.fields["iteration_indptr"], "iteration_indptr", 0, n_trees)
     else:  # before XGBoost 2
         stated = Settings(model.named("gbtree_model_param")).whole("num_parallel_tree")
-        starts = np.arange(0, n_trees + 1, n_outputs * max(1, stated, np.argmax(outputs > 0)))
+        n_parallel = max(1, stated, int(np.argmax(outputs > 0)))
+        starts = np.arange(0, n_trees + 1, n_outputs * n_parallel)
     sizes, rule = np.diff(starts), "the trees must make whole rounds"
     require(len(sizes) and (starts[0], starts[-1]) == (0, n_trees) and sizes.min() > 0, rule)
     if widths != {1}:
