@@ -5,8 +5,10 @@ from typing import Any
 
 from hgbt import metrics
 from hgbt.estimators.classifier import HistGBClassifier
+from hgbt.estimators.cross_fit import cross_fit
 from hgbt.estimators.importing import from_lightgbm, from_xgboost
 from hgbt.estimators.presets import preset
+from hgbt.estimators.pruning import OptunaPruning
 from hgbt.estimators.ranker import HistGBRanker
 from hgbt.estimators.regressor import HistGBRegressor
 from hgbt.estimators.storing import load
@@ -16,6 +18,8 @@ __all__ = [
     "HistGBClassifier",
     "HistGBRanker",
     "HistGBRegressor",
+    "OptunaPruning",
+    "cross_fit",
     "from_lightgbm",
     "from_xgboost",
     "load",
@@ -25,6 +29,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("export", "plot"):  # they need optional libraries
+    if name in ("export", "lightgbm", "plot"):  # few need them, or they need optional libraries
         return import_module(f"hgbt.{name}")
     raise AttributeError(f"module 'hgbt' has no attribute {name!r}")

@@ -23,7 +23,7 @@ def compile_kernels() -> None:
     shared: dict[str, Any] = {"max_iter": 2, "early_stopping": True, "n_jobs": 2}
     losses = "squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie"
     fitted = [hgbt.HistGBRegressor(loss, **shared).fit(X, y) for loss in losses]
-    options = {"categorical_features": [1], "max_features": 0.5, "sampling": "goss"}
+    options: dict[str, Any] = {"categorical_features": [1], "max_features": 0.5, "sampling": "goss"}
     options |= {"bundle_features": False, "scoring": "neg_log_loss"}
     for n_classes in (2, 4):
         for extra in ({}, options):
@@ -39,11 +39,18 @@ def compile_kernels() -> None:
     derived = hgbt.HistGBRegressor(**hgbt.preset("best") | shared)
     for categorical in None, [1]:
         derived.set_params(categorical_features=categorical).fit(X, y).predict(X)
+    methods: list[dict[str, Any]] = [{"boosting": "dart"}, {"boosting": "forest"}]
+    for method in *methods, {"linear_leaves": True}, {"path_smoothing": 1}:
+        hgbt.HistGBClassifier(**shared, **method, metrics=["auc", "f1"]).fit(X, y > 5)
+    fitted[0].refit_leaves(X, y)
     linear = hgbt.HistGBRegressor(**shared, linear_start=True).fit(X, y)
     linear.predict(X[:1])
     for rows in (X[:1], X, csr_array(X), csr_array(X, dtype=np.float32)):
         fitted[0].predict(rows)
     fitted[0].shap_values(X)
+    fitted[0].shap_values(X, background=X[:10])
+    fitted[0].shap_interaction_values(X)
+    fitted[0].partial_dependence(0)
     fitted[0].apply(X)
     tall = np.arange(MAX_LEAVES + 1.0)[:, None]  # for a tree that is walked
     deep = hgbt.HistGBRegressor(max_leaf_nodes=None, min_samples_leaf=1, max_bins=len(tall))

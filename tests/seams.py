@@ -37,7 +37,7 @@ def with_model(estimator, **parts):
 def fit_in(estimator, X, y, *, evals={}, metrics={}, context={}, **arguments):  # noqa: B006
     """Fit a clone in a `Context` of these fields. `evals` holds the (X, y) of each named set."""
     config = make_config(estimator)
-    config = replace(config, metrics={**config.metrics, **metrics})
+    config = replace(config, metrics={**metrics, **config.metrics})
     sets = {name: Dataset(*rows) for name, rows in evals.items()}
     return _holding(estimator, fit(config, Dataset(X, y, **arguments), sets, Context(**context)))
 

@@ -77,7 +77,7 @@ def test_only_the_estimators_touch_an_estimator():
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         assert "__new__" not in attributes, path
-        if path.parent.name not in ("estimators", "hgbt"):
+        if path.parent.name not in ("estimators", "lightgbm", "hgbt"):
             assert not attributes & (fitted | private), path
 
 

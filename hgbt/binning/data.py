@@ -18,6 +18,7 @@ class BinnedData:
     labels: Labels
     scores: Array | None = None  # (n_outputs, n_rows), if there are earlier trees
     bundles: list[Array] = field(default_factory=list)  # the table's columns in each
+    table: Table | None = None  # the same rows as numbers, for linear leaves
 
     @staticmethod
     def fit(

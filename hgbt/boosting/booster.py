@@ -9,7 +9,7 @@ import numpy as np
 from hgbt.binning.data import BinnedData
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
-from hgbt.learners.host_scores import HostScores
+from hgbt.learners.host_scores import ComputedScores, HostScores
 from hgbt.learners.protocol import LearnerFactory, Scores
 from hgbt.learners.recipe import Recipe
 from hgbt.losses.base import Loss
@@ -37,6 +37,13 @@ class ScoredRows:
     def frozen(self) -> "ScoredRows":
         return self._at(self.scores.read().copy())
 
+    def take(self, rows: Array) -> "ScoredRows":
+        taken = replace(self, labels=self.labels.take(rows))
+        return taken.computed_by(lambda: self.scores.read().take(rows, axis=1))
+
+    def computed_by(self, read: Callable[[], Array]) -> "ScoredRows":
+        return replace(self, scores=ComputedScores(read, self.labels, self.loss, self.team))
+
     def _at(self, values: Array) -> "ScoredRows":
         return replace(self, scores=HostScores(values, self.labels, self.loss, self.team))
 
@@ -62,7 +69,8 @@ class Growing(Protocol):
 
     def step(self) -> None: ...
 
-    def forest(self) -> Forest: ...
+    def forest(self, n_rounds: int | None = None) -> Forest:
+        """Return the model as it stands, or as it stood after some rounds."""
 
 
 class Booster:
@@ -81,7 +89,7 @@ class Booster:
         team: Team,
         linear_start: Forest | None = None,
     ) -> None:
-        self._linear_start = linear_start
+        self._linear_start, self._recipe, self._first_round = linear_start, recipe, start.n_rounds
         loss, labels = recipe.loss, sets[TRAIN].labels
         self.n_rounds, self._earlier = start.n_rounds, [start] if start.n_rounds else []
         baseline = start.baseline if start.n_rounds else loss.baseline(labels, team)
@@ -92,16 +100,21 @@ class Booster:
         }
 
     def step(self) -> None:
-        self.learner.grow_round(self.n_rounds)
+        self.learner.grow_round(self.n_rounds, self._recipe.rate_of(self.n_rounds))
         self.n_rounds += 1
 
-    def forest(self) -> Forest:
-        trees = Forest.join([*self._earlier, self.learner.forest()])
+    def forest(self, n_rounds: int | None = None) -> Forest:
+        n_rounds = self.n_rounds if n_rounds is None else min(n_rounds, self.n_rounds)
+        own = self._own_rounds(max(0, n_rounds - self._first_round))
+        trees = Forest.join([*self._earlier, own]).first_rounds(n_rounds)
         if self._linear_start is None:
             return trees
         joined = Forest.join([self._linear_start, trees])
         round_starts = np.delete(joined.round_starts, 1) if trees.n_rounds else joined.round_starts
         return replace(joined, baseline=trees.baseline, round_starts=round_starts)
+
+    def _own_rounds(self, n_rounds: int) -> Forest:
+        return self.learner.forest().first_rounds(n_rounds)
 
 
 def scored_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> BinnedData:

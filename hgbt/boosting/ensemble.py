@@ -9,15 +9,14 @@ after each round of the whole, and its first rounds are a model too:
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from hgbt.boosting.booster import Booster, ScoredRows
+from hgbt.boosting.booster import Booster
 from hgbt.jit.views import Array
-from hgbt.learners.host_scores import HostScores
 from hgbt.model.forest import Forest
 
 MIXING_STEPS = 20
@@ -32,9 +31,7 @@ class Ensemble:
         self._boosters, self._weights, self._lengths = boosters, weights, lengths
         self.n_rounds, self._max_rounds = 0, max(lengths)
         self.sets = {
-            name: replace(
-                rows, scores=MixedScores(rows, [each.sets[name] for each in boosters], weights)
-            )
+            name: rows.computed_by(partial(_read_mixed, boosters, weights, name))
             for name, rows in boosters[0].sets.items()
         }
 
@@ -44,7 +41,7 @@ class Ensemble:
                 booster.step()
         self.n_rounds += 1
 
-    def forest(self) -> Forest:
+    def forest(self, n_rounds: int | None = None) -> Forest:
         members = zip(self._boosters, self._weights, strict=True)
         forests = [booster.forest().scaled(weight) for booster, weight in members]
         rounds = np.concatenate(
@@ -58,27 +55,8 @@ class Ensemble:
         )
         round_starts = np.append(0, np.cumsum(np.bincount(rounds)))
         merged = Forest.join(forests).take_trees(np.argsort(rounds, kind="stable"), round_starts)
-        return replace(merged, baseline=np.sum([each.baseline for each in forests], axis=0))
-
-
-@dataclass(frozen=True)
-class MixedScores:
-    rows: ScoredRows
-    members: Sequence[ScoredRows]
-    weights: Sequence[float]
-
-    def read(self) -> Array:
-        return _mix([each.scores.read() for each in self.members], self.weights)
-
-    def bind_mean_loss(self, target: int | None = None) -> Callable[[], float]:
-        rows, values = self.rows, self.read()
-        mean_loss = HostScores(values, rows.labels, rows.loss, rows.team).bind_mean_loss(target)
-
-        def mixed_loss() -> float:
-            values[:] = self.read()
-            return mean_loss()
-
-        return mixed_loss
+        merged = replace(merged, baseline=np.sum([each.baseline for each in forests], axis=0))
+        return merged if n_rounds is None else merged.first_rounds(n_rounds)
 
 
 def find_weights(
@@ -94,6 +72,10 @@ def find_weights(
         ]
         steps = trials[np.argmin(losses)]
     return steps / steps.sum()
+
+
+def _read_mixed(boosters: Sequence[Booster], weights: Sequence[float], name: str) -> Array:
+    return _mix([each.sets[name].scores.read() for each in boosters], weights)
 
 
 def _mix(scores: Sequence[Array], weights: Any) -> Array:

@@ -1,6 +1,8 @@
 """What the estimators share: they convert arguments, call `training.fit` and keep the result."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -10,9 +12,11 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags, check_random_state
 
 from hgbt.estimators.callbacks import ScikitLearnCallbacks, progress_bar
+from hgbt.estimators.constraints import real
 from hgbt.estimators.dispatch import fit_on_cluster, is_distributed
 from hgbt.estimators.explaining import ExplainingMixin
 from hgbt.estimators.idle import warn_of_idle_parameters
+from hgbt.estimators.keywords import list_equivalents, names_equivalents
 from hgbt.estimators.parameters import (
     Parameters,
     check_members,
@@ -21,14 +25,17 @@ from hgbt.estimators.parameters import (
     estimator,
 )
 from hgbt.estimators.scoring import make_metrics
+from hgbt.estimators.sets import gather_sets
 from hgbt.estimators.storing import StoringMixin
 from hgbt.jit.views import Array
-from hgbt.model.model import VALIDATION
+from hgbt.model.model import Fitted
 from hgbt.predict.models import predict, predict_stages
 from hgbt.table.labels import Labels
 from hgbt.training.config import Config, pick
 from hgbt.training.fit import Context, fit
+from hgbt.training.history import as_users_see
 from hgbt.training.progress import Callback
+from hgbt.training.refit import refit_leaves
 from hgbt.training.rows import Dataset
 from hgbt.training.tasks.base import Task
 
@@ -37,7 +44,9 @@ from hgbt.training.tasks.base import Task
 class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstimator):
     __metadata_request__fit = {"groups": False}  # a search's groups are for its splitter
     _task: ClassVar[type[Task]]
+    _set_items: ClassVar[tuple[str, ...]] = "X", "y", "sample_weight", "offset"
 
+    @names_equivalents
     def fit(
         self,
         X: Any,
@@ -50,6 +59,7 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         offset: Any = None,
         offset_val: Any = None,
         groups: Any = None,
+        eval_sets: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fit the model.
 
@@ -68,6 +78,9 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         groups : array-like of shape (n_samples,), default=None
             Passed to the splitter given as `validation_fraction`. Statistics stay out of a row's
             own group.
+        eval_sets : dict, default=None
+            More rows to score after each round, by name: `(X, y)`, `(X, y, sample_weight)` or a
+            dict of such arguments. With `early_stopping=True`, the last stops the fit.
 
         Returns
         -------
@@ -75,47 +88,78 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
             The fitted estimator.
         """
         train = Dataset(X, y, sample_weight, offset, groups)
-        return self._fit(train, Dataset(X_val, y_val, sample_weight_val, offset_val, suffix="_val"))
+        validation = Dataset(X_val, y_val, sample_weight_val, offset_val, suffix="_val")
+        return self._fit(train, validation, eval_sets)
 
     @with_callbacks
-    def _fit(self, train: Dataset, validation: Dataset) -> Self:
+    def _fit(self, train: Dataset, validation: Dataset, eval_sets: Any) -> Self:
         config = make_config(self)
-        for each in config, *config.list_members():
-            each.sampling.check()
         warn_of_idle_parameters(self)
-        evals = self._check_sets(train, validation)
+        evals = gather_sets(self, train, validation, eval_sets)
         start = self._fitted() if self._is_warm() else None
         if is_distributed(train.X):
             self._keep(fit_on_cluster(self, config, train, evals, start))
             return self
-        callbacks: list[Callback] = [progress_bar(type(self).__name__)] if self.verbose else []
-        if theirs := ScikitLearnCallbacks.of(self, train):
-            callbacks.append(theirs.watch)
-        self._keep(fit(config, train, evals, Context(callbacks=callbacks), start))
+        with ExitStack() as stack:
+            callbacks: list[Callback] = []
+            if self.verbose:
+                callbacks.append(stack.enter_context(progress_bar(type(self).__name__)))
+            if theirs := ScikitLearnCallbacks.of(self, train):
+                callbacks.append(theirs.watch)
+            context = Context(callbacks=callbacks, search_callbacks=callbacks)
+            self._keep(fit(config, train, evals, context, start))
         if theirs:
             theirs.end_fit()
         return self
 
+    def refit_leaves(
+        self, X: Any, y: Any, sample_weight: Any = None, *, decay_rate: float = 0.9, **others: Any
+    ) -> Self:
+        """Return a copy with the same splits, whose leaves have moved towards new rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight : as in `fit`
+            The new rows.
+        decay_rate : float, default=0.9
+            The share of its old value that a leaf keeps. A leaf that no row reaches keeps it all.
+        **others : `offset`, and for the ranker `qid` and `position`
+            As in `fit`.
+
+        Returns
+        -------
+        model : object
+            A fitted estimator. This one stays as it was.
+        """
+        if not real("[0, 1]").fits(decay_rate):
+            raise ValueError(f"decay_rate must be a number from 0 to 1; got {decay_rate!r}.")
+        if unknown := others.keys() - {
+            *self._set_items,
+            *["position"] * ("qid" in self._set_items),
+        }:
+            raise TypeError(f"refit_leaves got unexpected arguments: {sorted(unknown)}.")
+        (model, report), rows = self._fitted(), Dataset(X, y, sample_weight, **others)
+        config = make_config(self).with_values(**report.chosen)
+        refitted = copy.copy(self)
+        refitted._keep(Fitted(refit_leaves(config, model, rows, decay_rate), report))
+        return refitted
+
+    @property
+    def history_(self) -> dict[str, dict[str, Array]]:
+        """Each watched set's values of each metric: the baseline's, and one for each round run."""
+        return as_users_see(self._fitted().report.history)
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set some parameters, as in any scikit-learn estimator."""
+        unknown = sorted(parameters.keys() - vars(self).keys())
+        if unknown and (advice := list_equivalents(unknown, ())):
+            raise ValueError(f"Invalid parameters {unknown} for {self!r}.{advice}")
+        return super().set_params(**parameters)
+
     def _is_warm(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
-    def _check_sets(self, train: Dataset, validation: Dataset) -> dict[str, Dataset]:
-        """Return the sets to watch, by name."""
-        evals = {} if validation.X is None else {VALIDATION: validation}
-        others = validation.y, validation.sample_weight, validation.offset
-        if not evals and any(value is not None for value in others):
-            raise ValueError("Arguments that end in _val were passed to fit, but X_val is None.")
-        for given in train, *evals.values():
-            if given.y is None:
-                raise ValueError(
-                    f"{type(self).__name__} requires y{given.suffix} to be passed, but the target "
-                    "y is None."
-                )
-        if evals and not self.early_stopping:
-            raise ValueError("X_val and y_val are passed to fit while early_stopping is False.")
-        return evals
-
-    def _scorer_arguments(self, labels: Labels) -> dict[str, Any]:
+    def _scorer_arguments(self, scoring: Any, labels: Labels) -> dict[str, Any]:
         return {} if labels.weights is None else {"sample_weight": labels.weights}
 
     def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
@@ -141,8 +185,12 @@ def make_config(estimator: BaseHistGB) -> Config:
     check_members(type(estimator), parameters["ensemble"])
     state = parameters.pop("random_state")
     seed = estimator._fit_report.seed if estimator._is_warm() else _draw_seed(state)
-    task, metrics = pick(estimator._task, parameters), make_metrics(estimator, seed)
-    return Config(parameters, task, seed, is_seeded=state is not None, metrics=metrics)
+    task = pick(estimator._task, parameters)
+    metrics = make_metrics(estimator, task, seed)
+    config = Config(parameters, task, seed, is_seeded=state is not None, metrics=metrics)
+    for each in config, *config.list_members():
+        each.sampling.check()
+    return config
 
 
 def _draw_seed(state: Any) -> int:

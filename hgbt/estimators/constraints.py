@@ -56,12 +56,16 @@ NONE = Constraint("None", lambda v: v is None)
 AUTO = one_of("auto")
 BOOL = Constraint("a bool", _is_bool)
 FUNCTION = Constraint("a function", callable)
+NAME = Constraint("a name", lambda v: isinstance(v, str))
 LIST = Constraint("a list", is_list)
 DICT = Constraint("a dict", lambda v: isinstance(v, Mapping))
 COLUMN = Constraint("a column's name or position", lambda v: isinstance(v, str | Integral))
 NON_NEGATIVE, SHARE, QUANTILE = real("[0, inf)"), real("(0, 1]"), real("(0, 1)")
 QUANTILES = Constraint(
     "a list of such numbers", lambda v: is_list(v) and len(v) > 0 and all(map(QUANTILE.fits, v))
+)
+RATES = Constraint(
+    "a list of rates", lambda v: is_list(v) and len(v) > 0 and all(map(NON_NEGATIVE.fits, v))
 )
 MEMBERS = Constraint(
     f"a list of 1 to {MAX_MEMBERS} dicts",

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from hgbt.estimators.callbacks import has_callbacks, open_bar
+from hgbt.estimators.keywords import add_equivalents
 from hgbt.jit.views import Array
 from hgbt.model.model import Fitted
 from hgbt.model.side_inputs import read_ids
@@ -34,6 +35,9 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
     "text_features": (bool, "set it to False"),
     "arithmetic_features": (bool, "set it to False"),
     "linear_start": (bool, "set it to False"),
+    "linear_leaves": (bool, "set it to False"),
+    "boosting": (lambda scheme: scheme != "gradient", "use boosting='gradient'"),
+    "metrics": (lambda metrics: metrics is not None, "set it to None"),
     "ensemble": (lambda ensemble: ensemble is not None, "set it to None"),
 }
 
@@ -48,7 +52,7 @@ def fit_on_cluster(
     from hgbt.distributed.shard import train_shard
     from hgbt.distributed.supervisor import Supervisor, current_client
 
-    _refuse_local_options(estimator, train)
+    _refuse_local_options(estimator, train, evals)
     sets: dict[str, dict] = {}
     constants: dict[str, dict] = {}
     for given in train, *evals.values():
@@ -72,12 +76,16 @@ def _progress_bar(estimator: Any) -> Iterator[Callable[[int], Any]]:
         yield lambda n_done: bar.update(max(0, n_done - bar.n))
 
 
-def _refuse_local_options(estimator: Any, train: Dataset) -> None:
+def _refuse_local_options(estimator: Any, train: Dataset, evals: dict[str, Dataset]) -> None:
     for name, (is_local, advice) in LOCAL_ONLY.items():
         if is_local(value := getattr(estimator, name)):
             raise ValueError(f"{name}={value!r} is not supported on Dask: {advice}.")
     if train.groups is not None:
         raise ValueError("groups is not supported on Dask: hold the groups out, and pass X_val.")
+    if train.position is not None:
+        raise ValueError("position is not supported on Dask.")
+    if any(each.suffix != "_val" for each in evals.values()):
+        raise ValueError("eval_sets is not supported on Dask: pass X_val.")
     if has_callbacks(estimator):
         raise ValueError("Callbacks are not supported on Dask; verbose=1 shows the progress.")
 
@@ -109,7 +117,11 @@ def lazy_on_dask(method: Method) -> Method:
     @wraps(method)
     def dispatch(self: Any, X: Any, **options: Any) -> Any:
         if not is_distributed(X):
-            return method(self, X, **options)
+            try:
+                return method(self, X, **options)
+            except TypeError as error:
+                add_equivalents(error, method, options)
+                raise
         from hgbt.distributed.lazy import map_rows, missing_row
 
         offset = options.pop("offset", None)

@@ -83,7 +83,7 @@ def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
         "auto_params_": dict(report.chosen),
         "do_early_stopping_": report.stops_early,
         "train_score_": main_scores(report.history, TRAIN),
-        "validation_score_": main_scores(report.history, VALIDATION),
+        "validation_score_": main_scores(report.history, _find_held_out(report)),
         "feature_bundles_": list(report.bundles),
         "ensemble_weights_": np.array(report.weights),
     }
@@ -94,3 +94,10 @@ def fitted_attributes(fitted: Fitted) -> dict[str, Any]:
     if model.task == "regression":
         attributes["n_outputs_"] = model.n_targets
     return attributes
+
+
+def _find_held_out(report: Report) -> str:
+    """Return the name of the set that stopped the fit, if one other than the training rows did."""
+    last = next(reversed(report.history), TRAIN)
+    is_users = report.stops_early and VALIDATION not in report.history and last != TRAIN
+    return last if is_users else VALIDATION

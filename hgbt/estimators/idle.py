@@ -17,6 +17,11 @@ RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
     ("top_rate", "sampling", lambda sampling: sampling == "goss"),
     ("other_rate", "sampling", lambda sampling: sampling == "goss"),
     ("subsample", "sampling", lambda sampling: sampling not in ("goss", None)),
+    ("subsample_period", "sampling", lambda sampling: sampling in ("auto", "uniform")),
+    ("learning_rate", "boosting", lambda boosting: boosting != "forest"),
+    ("drop_rate", "boosting", lambda boosting: boosting == "dart"),
+    ("max_drop", "boosting", lambda boosting: boosting == "dart"),
+    ("skip_drop", "boosting", lambda boosting: boosting == "dart"),
     ("max_conflict_rate", "bundle_features", bool),
     ("scoring", "early_stopping", bool),
     ("validation_fraction", "early_stopping", bool),
@@ -34,4 +39,4 @@ def warn_of_idle_parameters(estimator: Any) -> None:
         unchosen += [DEFAULT_SUBSAMPLE] * (name == "subsample")
         if not isinstance(value, str | float | int) or value not in unchosen:
             message = f"{name}={value!r} has no effect, since {decider}={choice!r}."
-            warnings.warn(message, stacklevel=5)  # the caller of `fit`
+            warnings.warn(message, stacklevel=6)  # the caller of `fit`

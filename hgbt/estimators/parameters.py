@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
+from hgbt.boosting.schemes import SCHEMES
 from hgbt.estimators.constraints import (
     AUTO,
     BOOL,
@@ -16,25 +17,36 @@ from hgbt.estimators.constraints import (
     LIST,
     MAX_MEMBERS,
     MEMBERS,
+    NAME,
     NON_NEGATIVE,
     NONE,
+    RATES,
     SCORER,
     SHARE,
     SPLITTER,
     Constraint,
     InvalidParameterError,
     integer,
+    key_of,
     one_of,
     real,
 )
+from hgbt.estimators.keywords import names_equivalents
 from hgbt.learners.recipe import TreeSettings
 from hgbt.learners.sampling import SamplingSettings
 from hgbt.table.checks import is_list
 from hgbt.table.levels import MAX_BINS
 from hgbt.training.config import MAX_LEAVES
 
-# A dataclass writes the constructor that scikit-learn expects, so each parameter is listed once.
-estimator = dataclass(repr=False, eq=False)
+Class = TypeVar("Class", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def estimator(kind: Class) -> Class:
+    """A dataclass writes scikit-learn's kind of constructor, so a parameter is listed once."""
+    made: Any = dataclass(repr=False, eq=False)(kind)
+    made.__init__ = names_equivalents(made.__init__)
+    return made
 
 
 def parameter(default: Any, *accepted: Constraint) -> Any:
@@ -46,7 +58,7 @@ def parameter(default: Any, *accepted: Constraint) -> Any:
 class Parameters:
     loss: Any
     _: KW_ONLY
-    learning_rate: float | str = parameter(0.1, real("(0, inf)"), AUTO)
+    learning_rate: Any = parameter(0.1, real("(0, inf)"), AUTO, RATES, FUNCTION)
     max_iter: int | str = parameter(100, integer(1), AUTO)
     max_leaf_nodes: int | str | None = parameter(31, integer(2, MAX_LEAVES), AUTO, NONE)
     max_depth: int | None = parameter(None, integer(1), NONE)
@@ -60,6 +72,7 @@ class Parameters:
     warm_start: bool = parameter(False, BOOL)
     early_stopping: bool | str = parameter("auto", AUTO, BOOL)
     scoring: Any = parameter("loss", SCORER, FUNCTION, NONE)
+    metrics: Any = parameter(None, NAME, FUNCTION, LIST, DICT, NONE)
     validation_fraction: Any = parameter(0.1, real("(0, 1)"), integer(1), SPLITTER, AUTO, NONE)
     n_iter_no_change: int = parameter(10, integer(1))
     tol: float = parameter(1e-7, NON_NEGATIVE)
@@ -75,6 +88,7 @@ class Parameters:
     top_rate: float = parameter(0.2, real("[0, 1]"))
     other_rate: float = parameter(0.1, real("[0, 1]"))
     subsample: float | str | None = parameter(None, SHARE, AUTO, NONE)
+    subsample_period: int = parameter(1, integer(1))
     max_features_per_tree: float = parameter(1.0, SHARE)
     bundle_features: bool = parameter(True, BOOL)
     max_conflict_rate: float = parameter(0.0, real("[0, 1)"))
@@ -87,6 +101,12 @@ class Parameters:
     arithmetic_features: bool = parameter(False, BOOL)
     extra_trees: bool = parameter(False, BOOL)
     linear_start: bool = parameter(False, BOOL)
+    linear_leaves: bool = parameter(False, BOOL)
+    path_smoothing: float = parameter(0.0, NON_NEGATIVE)
+    boosting: str = parameter("gradient", key_of(SCHEMES))
+    drop_rate: float = parameter(0.1, real("[0, 1]"))
+    max_drop: int = parameter(50, integer(1))
+    skip_drop: float = parameter(0.5, real("[0, 1]"))
     ensemble: Any = parameter(None, integer(1, MAX_MEMBERS), MEMBERS, NONE)
     offset_column: int | str | None = parameter(None, COLUMN, NONE)
 

@@ -1,7 +1,7 @@
 """The ranker."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -14,12 +14,14 @@ from hgbt.estimators.constraints import (
     COLUMN,
     FUNCTION,
     LIST,
+    NON_NEGATIVE,
     NONE,
     integer,
     key_of,
     one_of,
 )
 from hgbt.estimators.dispatch import lazy_on_dask
+from hgbt.estimators.keywords import names_equivalents
 from hgbt.estimators.parameters import estimator, parameter
 from hgbt.jit.views import Array
 from hgbt.metrics.gains import GAINS
@@ -47,6 +49,8 @@ class HistGBRanker(BaseHistGB):
     normalize : bool, default=True
         Damp the queries that pull hardest and, under "lambdarank", pairs whose scores lie far
         apart.
+    position_regularization : float, default=0.0
+        An L2 penalty, for each row, on the biases of the `position` argument of `fit`.
     qid_column : int or str, default=None
         The column of X that holds the query ids, in place of `qid`. It is no feature.
 
@@ -62,12 +66,15 @@ class HistGBRanker(BaseHistGB):
     gain: Any = parameter("exponential", one_of(*GAINS), LIST, FUNCTION)
     truncation: int | None = parameter(30, integer(1), NONE)
     normalize: bool = parameter(True, BOOL)
+    position_regularization: float = parameter(0.0, NON_NEGATIVE)
     qid_column: int | str | None = parameter(None, COLUMN, NONE)
 
     _task = Ranking
+    _set_items = "X", "y", "qid", "sample_weight", "offset"
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
 
+    @names_equivalents
     def fit(
         self,
         X: Any,
@@ -82,6 +89,8 @@ class HistGBRanker(BaseHistGB):
         offset: Any = None,
         offset_val: Any = None,
         groups: Any = None,
+        position: Any = None,
+        eval_sets: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fit the model.
 
@@ -102,6 +111,11 @@ class HistGBRanker(BaseHistGB):
             Added to the score, such as that of an earlier ranker.
         groups : array-like of shape (n_samples,), default=None
             Passed to the splitter given as `validation_fraction`, in place of the queries.
+        position : array-like of shape (n_samples,), default=None
+            Where each row was shown, if the labels are clicks. Each position then gets a bias of
+            its own in training, which predictions leave out.
+        eval_sets : dict, default=None
+            More rows to score after each round, by name: `(X, y, qid)`, or a dict of arguments.
 
         Returns
         -------
@@ -111,8 +125,9 @@ class HistGBRanker(BaseHistGB):
         if qid_val is not None and X_val is None:
             raise ValueError("qid_val was passed to fit, but X_val is None.")
         return self._fit(
-            Dataset(X, y, sample_weight, offset, groups, qid),
+            Dataset(X, y, sample_weight, offset, groups, qid, position),
             Dataset(X_val, y_val, sample_weight_val, offset_val, qid=qid_val, suffix="_val"),
+            eval_sets,
         )
 
     @lazy_on_dask
@@ -150,15 +165,17 @@ class HistGBRanker(BaseHistGB):
         scores = self.predict(X, offset=offset)
         return ndcg_score(y, scores, qid=qid, gain=self.gain, sample_weight=sample_weight)
 
-    def _scorer_arguments(self, labels: Labels) -> dict[str, Any]:
-        takes_qid = self.scoring is None or (
-            callable(self.scoring)
+    def _scorer_arguments(self, scoring: Any, labels: Labels) -> dict[str, Any]:
+        takes_qid = scoring is None or (
+            callable(scoring)
             and (
-                "qid" in inspect.signature(self.scoring).parameters
-                or get_routing_for_object(self.scoring).consumes("score", ["qid"])
+                "qid" in inspect.signature(scoring).parameters
+                or get_routing_for_object(scoring).consumes("score", ["qid"])
             )
         )
-        return super()._scorer_arguments(labels) | ({"qid": labels.queries} if takes_qid else {})
+        return super()._scorer_arguments(scoring, labels) | (
+            {"qid": labels.queries} if takes_qid else {}
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

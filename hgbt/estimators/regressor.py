@@ -41,9 +41,9 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         The residual at which "huber" turns linear. "auto" is twice y's median absolute deviation.
     tweedie_power : float, default=1.5
         From 1 (Poisson) to 2 (gamma).
-    learning_rate : float or "auto", default=0.1
-        The factor on every leaf. Here and below, "auto" goes by the shape of the data; see
-        docs/tuning.md.
+    learning_rate : float, "auto", list or function, default=0.1
+        The factor on every leaf, or one for each round, or a function of the round's number. Here
+        and below, "auto" goes by the shape of the data; see docs/tuning.md.
     max_iter : int or "auto", default=100
         The most rounds. "auto" finds their number on held-out rows.
     max_leaf_nodes : int, "auto" or None, default=31
@@ -79,6 +79,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         The shares of all rows that "goss" keeps for their large gradients, and draws at random.
     subsample : float, "auto" or None, default=None
         The share of rows that "mvs" and "uniform" draw. Where one of them is named, None is 0.5.
+    subsample_period : int, default=1
+        The number of rounds for which a "uniform" sample is kept.
     max_bins : int, default=255
         The most bins of a numeric feature, beside one for missing values. Up to 65,535.
     categorical_features : "from_dtype", list or None, default="from_dtype"
@@ -102,6 +104,14 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         Try one random cut for each feature in each node, in place of all.
     linear_start : bool, default=False
         Start the trees from a ridge regression on the numeric columns, under the same loss.
+    linear_leaves : bool, default=False
+        Give each leaf a ridge regression on the numeric features of its path.
+    path_smoothing : float, default=0.0
+        Draw each node's value towards its parent's, as if it had this many more rows there.
+    boosting : {"gradient", "dart", "forest"}, default="gradient"
+        "dart" fits each round without some earlier ones. "forest" averages independent trees.
+    drop_rate, max_drop, skip_drop : float, int and float, default=0.1, 50 and 0.5
+        For "dart": the share of rounds to drop, the most to drop, and the chance of dropping none.
     ensemble : int, list of dicts or None, default=None
         Fit several members and merge them: a number of seeds, or each member's changes to the
         parameters of its trees. They are weighted on folds; see docs/tuning.md.
@@ -116,6 +126,9 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         if given `X_val` or a splitter. With fewer rows, it does for a weak signal or rare events.
     scoring : str, function or None, default="loss"
         What early stopping watches: the loss, a scorer or its name, or with None `score`.
+    metrics : list, dict or None, default=None
+        What else to record in `history_`: names such as "auc" or "rmse", scorers, or functions
+        `f(y_true, predictions)`. See docs/watching.md.
     validation_fraction : float, int, "auto", splitter or None, default=0.1
         The share or number of rows held out, or a splitter whose last split finds the rounds for a
         fit on all rows. None watches the training rows.
@@ -143,6 +156,8 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         Whether the fit watched a score.
     train_score_, validation_score_ : ndarray
         Under early stopping, the baseline's score and that after each round run. Higher is better.
+    history_ : dict
+        `history_[set][metric]` holds the baseline's value and that after each round run.
     auto_params_ : dict
         The values chosen for parameters that were "auto".
     ensemble_weights_ : ndarray

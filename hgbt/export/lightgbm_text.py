@@ -14,6 +14,7 @@ from hgbt.model.model import Model, ModelHolder, view_of
 from hgbt.table.schema import Schema
 
 ZERO = float(np.float32(1e-35))  # LightGBM reads any value of this magnitude or less as 0
+SINGLE_ZERO = 2.0**-150  # the same for float32, so XGBoost's splits at zero are imported here
 CATEGORICAL, MISSING_LEFT, NAN_IS_MISSING = 1, 2, 8  # the bits of a decision type
 MAX_COUNT = 2**30  # counts of rows are int32
 MAX_LISTED_LEVELS = 2**30  # over all splits, which makes about 370 MB of text
@@ -100,7 +101,8 @@ def _refusal(reason: str) -> ValueError:
 def _check_splits(forest: Forest, schema: Schema, names: list[str]) -> None:
     nodes = forest.nodes
     is_split, size = nodes.is_split, np.abs(nodes.threshold)
-    if len(tiny := np.flatnonzero(is_split & (size > 0) & (size <= ZERO))):
+    is_at_zero = (size == 0) | np.isclose(size, SINGLE_ZERO, atol=0)
+    if len(tiny := np.flatnonzero(is_split & ~is_at_zero & (size < ZERO))):
         column = int(nodes.column[tiny[0]])
         raise _refusal(
             f"column {names[column] if schema.names else column!r} is split at "
@@ -122,7 +124,7 @@ def _choose_objective(model: Model, raw_score: bool) -> str:
         return "regression" if n_outputs == 1 else "custom"
     for applies, lack in [
         (model.side.has_offset, "add an offset"),
-        (len(link.quantiles) > 1, "sort several quantiles"),
+        (len(link.quantiles) > 1 and link.sorts, "sort several quantiles"),
         (link.name == "log" and n_outputs > 1, "apply the log link to several targets"),
     ]:
         if applies:

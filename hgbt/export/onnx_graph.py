@@ -158,7 +158,7 @@ def add_classes(scores: Traced, classes: Array) -> tuple[Traced, Traced]:
 def add_link(scores: Traced, link: Link, n_outputs: int) -> Traced:
     if link.name == "log":
         scores = scores.apply("Exp", scores)
-    if link.quantiles:
+    if link.quantiles and link.sorts:
         graph = scores.graph
         ordered = graph.apply("TopK", scores.name, np.array([n_outputs]), n_results=2, largest=0)
         scores = columns_of(Traced(graph, ordered), np.argsort(np.argsort(link.quantiles)))

@@ -119,6 +119,14 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
             "Cannot convert to ONNX: skl2onnx has no input for the offset. Fit with offset_column, "
             "or use hgbt.export.to_onnx."
         )
+    schema = model.features.schema
+    if schema.missing_range or any(
+        each.missing_level is not None for each in schema.levels.values()
+    ):
+        raise ValueError(
+            "Cannot convert to ONNX: the imported model takes some value for missing. Use "
+            "hgbt.export.to_onnx, with hgbt.export.encode."
+        )
     layout, tensors = InputLayout(model), _read_inputs(graph, operator.inputs, model)
     scores = add_scores(add_encoding(tensors, layout), layout, add_tree_regressor)
     if "offset" in model.side.columns:

@@ -24,3 +24,23 @@ class HostScores:
         if target is not None:
             labels, values = labels.of_target(target), values[target : target + 1]
         return self.loss.bind_mean(labels, values, self.team)
+
+
+@dataclass(frozen=True)
+class ComputedScores:
+    """Scores that are worked out from others whenever they are read, such as a mean of them."""
+
+    read: Callable[[], Array]
+    labels: Labels
+    loss: Loss
+    team: Team
+
+    def bind_mean_loss(self, target: int | None = None) -> Callable[[], float]:
+        values = self.read().copy()
+        mean_loss = HostScores(values, self.labels, self.loss, self.team).bind_mean_loss(target)
+
+        def current_loss() -> float:
+            values[:] = self.read()
+            return mean_loss()
+
+        return current_loss

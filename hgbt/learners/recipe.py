@@ -1,5 +1,6 @@
 """What a learner is told: the loss, how to draw rows, and what trees may look like."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from hgbt.jit.structs import Struct
@@ -15,11 +16,13 @@ class TreeSettings(Struct):
     A field is filled in by its name, and kernels can read it.
     """
 
-    learning_rate: float
+    learning_rate: float  # of a schedule, the highest
     max_leaf_nodes: int
     max_depth: int
     grow_policy: str
     extra_trees: bool
+    linear_leaves: bool
+    path_smoothing: float
     min_samples_leaf: int
     min_hessian_leaf: float
     min_split_gain: float
@@ -31,6 +34,13 @@ class TreeSettings(Struct):
     category_smoothing: float
     max_categories_per_split: int
     min_samples_category: int
+
+
+@dataclass(frozen=True)
+class DropoutSettings:
+    drop_rate: float
+    max_drop: int
+    skip_drop: float
 
 
 @dataclass(frozen=True)
@@ -47,3 +57,9 @@ class Recipe:
     constraints: Constraints
     l2_shares: Array  # per output: the share of a tree's sum of hessians that adds to its L2
     seed: int
+    boosting: str = "gradient"
+    schedule: Callable[[int], float] | None = None
+    dropout: DropoutSettings | None = None
+
+    def rate_of(self, number: int) -> float:
+        return self.schedule(number) if self.schedule else self.trees.learning_rate

@@ -21,6 +21,7 @@ DEFAULT_SUBSAMPLE = 0.5
 class Sampler:
     hessian_share: float | None = None
     """How much the hessian adds to a row's importance; None where importance plays no part."""
+    period = 1  # the rounds that share a draw
 
     def chances(self, counts: Array) -> tuple[Array, Array]:
         """Given the rows in each bucket, least important first, return two chances for each bucket.
@@ -34,6 +35,7 @@ class Sampler:
 @dataclass
 class Uniform(Sampler):
     rate: float
+    period: int = 1
 
     def chances(self, counts: Array) -> tuple[Array, Array]:
         return np.zeros(N_BUCKETS), np.full(N_BUCKETS, self.rate)
@@ -72,6 +74,7 @@ class MinimalVariance(Sampler):
 class SamplingSettings:
     sampling: str | None
     subsample: float | None
+    subsample_period: int
     top_rate: float
     other_rate: float
 
@@ -91,6 +94,8 @@ class SamplingSettings:
             return Goss(self.top_rate, self.other_rate)
         if self.sampling in ("auto", "mvs", "uniform"):
             rate = float(self.subsample or (1 if self.sampling == "auto" else DEFAULT_SUBSAMPLE))
+            if rate < 1 and self.sampling == "mvs":
+                return MinimalVariance(rate)
             if rate < 1:
-                return (MinimalVariance if self.sampling == "mvs" else Uniform)(rate)
+                return Uniform(rate, self.subsample_period)
         return None

@@ -32,6 +32,13 @@ class Loss(Struct):
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
         raise NotImplementedError
 
+    def shorten(self, step: float, mean: float) -> float:
+        """Cut a Newton step from a constant prediction short, where it would pass the least loss.
+
+        Only a loss with a link needs this, and only in a forest, where no later tree mends it.
+        """
+        raise NotImplementedError
+
     def check(self, labels: Labels, name: str) -> None:
         """Refuse targets that the loss is not defined for."""
 

@@ -4,13 +4,14 @@ import numpy as np
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import maximum, where
+from hgbt.jit.vectors import maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss, RowPass, weight_of
 from hgbt.numeric.elementary import exp, log
 from hgbt.table.labels import Labels
 
 SMALLEST_SHARE = 1e-15
+PURE_LEAF = 0.01  # the share of the doubt that is left even in a leaf of one class
 
 
 def _log_shares(labels: Labels, n_classes: int) -> Array:
@@ -30,6 +31,13 @@ class _LogLoss(Loss):
 
     def count_events(self, labels: Labels) -> Array:
         return count_members(labels, self.n_outputs)
+
+    @inline
+    def shorten(self, step: float, mean: float) -> float:
+        share = mean + step * mean * (1 - mean)  # of the class in the leaf
+        share = maximum(PURE_LEAF * mean, minimum(1 - PURE_LEAF * (1 - mean), share))
+        exact = log(share * (1 - mean) / (mean * (1 - share)))
+        return exact if abs(exact) < abs(step) else step
 
     def with_offset(self, baseline: Array, labels: Labels, team: Team) -> Array:
         if labels.offset is None:

@@ -12,14 +12,14 @@ from hgbt.jit.compiler import inline
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
-from hgbt.numeric.elementary import exp
+from hgbt.numeric.elementary import exp, log
 from hgbt.table.labels import Labels
 
 
 class LogLink(Loss):
     link = "log"
     bounds_steps = True
-    power = 1.0  # of the mean, to which the variance is proportional
+    power: float = 1.0  # of the mean, to which the variance is proportional
 
     def __init__(self, n_outputs: int = 1) -> None:
         self.n_outputs = n_outputs
@@ -47,6 +47,12 @@ class LogLink(Loss):
         plain = replace(labels, weights=None)
         variances = [plain.mean(np.square(y / (plain.mean(y) or 1) - 1)) for y in labels.y]
         return plain.total_weight / np.maximum(variances, 1e-9)
+
+    @inline
+    def shorten(self, step: float, mean: float) -> float:
+        rising, falling = 1 + step * (2 - self.power), 1 + step * (1 - self.power)
+        exact = log(rising / falling) if rising * falling > 0 else step  # zeros have no least loss
+        return exact if abs(exact) < abs(step) else step
 
     def floor(self, labels: Labels) -> float:
         return float(np.mean([labels.mean(self.least(y)) for y in labels.y]))
@@ -87,7 +93,7 @@ class Gamma(LogLink):
 
 
 class Tweedie(LogLink):
-    power: float  # strictly between Poisson's 1 and gamma's 2
+    """For a power strictly between Poisson's 1 and gamma's 2."""
 
     def __init__(self, power: float, n_outputs: int = 1) -> None:
         self.power, self.n_outputs = float(power), n_outputs

@@ -12,6 +12,7 @@ from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 from hgbt.losses.custom import CustomLoss, ResidualLoss, aims_at_targets
 from hgbt.losses.pairs import LambdaPairs, PairPass, PlainPairs
+from hgbt.losses.positions import DEFAULT_BIASES, BiasSettings, bind_with_biases
 from hgbt.metrics.gains import find_gains
 from hgbt.metrics.measures import DiscountedGain
 from hgbt.numeric.sums import exact_sum
@@ -48,8 +49,19 @@ class RankingLoss(Loss):
 class PairLoss(RankingLoss):
     """A pair counts if one of its rows is among the first `truncation` of the query."""
 
-    def __init__(self, gain: Any, truncation: int | None, normalize: bool) -> None:
-        self.gain, self.truncation, self.normalize = gain, truncation, normalize
+    def __init__(
+        self,
+        gain: Any,
+        truncation: int | None,
+        normalize: bool,
+        biases: BiasSettings = DEFAULT_BIASES,
+    ) -> None:
+        self.gain, self.truncation, self.normalize, self.biases = (
+            gain,
+            truncation,
+            normalize,
+            biases,
+        )
 
     def prepare(self, y: Array, queries: Queries, team: Team) -> tuple[type[PairPass], Array]:
         """Return the job that weighs the pairs, and the merit by which it compares rows."""
@@ -57,6 +69,14 @@ class PairLoss(RankingLoss):
 
     def bind_gradients(
         self, labels: Labels, scores: Array, grad_hess: Array, team: Team
+    ) -> Callable[[], None]:
+        bind = partial(self._bind_pairs, labels, grad_hess, team)
+        if labels.positions is None:
+            return bind(scores)
+        return bind_with_biases(bind, labels.positions, scores, grad_hess, self.biases)
+
+    def _bind_pairs(
+        self, labels: Labels, grad_hess: Array, team: Team, scores: Array
     ) -> Callable[[], None]:
         queries = queries_of(labels)
         kind, merits = self.prepare(labels.y[0], queries, team)

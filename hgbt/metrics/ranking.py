@@ -1,13 +1,14 @@
 """NDCG, MAP and MRR: each is a measure of a query over its ideal, averaged over the queries."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from hgbt.jit.team import lone_team
+from hgbt.jit.team import Team, lone_team
 from hgbt.jit.views import Array
 from hgbt.metrics.gains import check_relevance, find_gains
 from hgbt.metrics.measures import DiscountedGain, Measure, ReciprocalRank, SummedPrecision
@@ -114,17 +115,35 @@ def _average(
         warnings.warn("No qid was given, so all rows are scored as one query.", stacklevel=3)
     ids = np.zeros(len(y), np.intp) if qid is None else encode_qid(qid, len(y))
     y, scores, weights, ids = (array[weights > 0] for array in (y, scores, weights, ids))
+    return bind_average(measure, y, scores, ids, weights, k, gain, no_relevant, lone_team())()
 
-    queries, team = Queries(ids), lone_team()
+
+def bind_average(
+    measure: type[Measure],
+    y: Array,
+    scores: Array,
+    ids: Array,
+    weights: Array,
+    k: int | None,
+    gain: Any,
+    no_relevant: float | str,
+    team: Team,
+) -> Callable[[], float]:
+    """Return a function that gives the mean over the queries, at the scores as they then are."""
+    queries = Queries(ids)
     gains, weights = find_gains(y, gain, queries), queries.mean(weights)
-    found = measure(queries, gains, scores, k, team).compute()
-    ideal = measure.ideal(queries, gains, k, team)
+    job, ideal = measure(queries, gains, scores, k, team), measure.ideal(queries, gains, k, team)
     if no_relevant == "skip":
         if not ideal.any():
             raise ValueError("No query has a relevant row, so no_relevant='skip' leaves none.")
         weights, no_relevant = weights * (ideal > 0), 0.0
-    shares = np.divide(found, ideal, np.full(len(queries), float(no_relevant)), where=ideal > 0)
-    return float(np.average(np.minimum(shares, 1), weights=weights))
+    shares = np.full(len(queries), float(no_relevant))
+
+    def average() -> float:
+        np.divide(job.compute(), ideal, shares, where=ideal > 0)
+        return float(np.average(np.minimum(shares, 1), weights=weights))
+
+    return average
 
 
 def _check_column(values: Any, name: str) -> Array:

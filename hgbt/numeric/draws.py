@@ -21,6 +21,7 @@ class Purpose(IntEnum):
     CUTS = 6
     MEMBERS = 7
     FORMULAS = 8
+    DROPOUT = 9
 
 
 @inline

@@ -1,5 +1,6 @@
 """Importances, learning curves and the SHAP summary."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from hgbt.explain.importances import gain_shares, split_counts
 from hgbt.explain.shapley import shap_values
 from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
-from hgbt.model.model import LOSS, TRAIN, Model, ModelHolder, main_scores, view_of
+from hgbt.model.model import LOSS, TRAIN, VALIDATION, Model, ModelHolder, view_of
 from hgbt.plot.drawing import (
     BLUE,
     GREY,
@@ -70,13 +71,18 @@ def importances(
     return ax
 
 
-def learning_curves(model: Model | ModelHolder, *, ax: Axes | None = None) -> Axes:
-    """Draw the training and validation loss, or score, after each round, and mark the best.
+def learning_curves(
+    model: Model | ModelHolder, *, metric: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw a metric of each watched set after each round, and mark the best round.
 
     Parameters
     ----------
     model : a fitted hgbt estimator
-        It must have used early stopping, which is what records the scores.
+        It must have recorded scores: by early stopping, `eval_sets` or `metrics`.
+    metric : str, default=None
+        One of those in `history_`. By default, the loss or the `scoring`. Another gets a mark at
+        the last round kept.
     ax : matplotlib Axes, default=None
         Where to draw; by default, on a new figure.
 
@@ -85,22 +91,27 @@ def learning_curves(model: Model | ModelHolder, *, ax: Axes | None = None) -> Ax
     ax : matplotlib Axes
     """
     model, history, _ = view_of(model)
-    curves = {"training" if name == TRAIN else name: main_scores(history, name) for name in history}
-    if not curves:
+    if not history:
         raise ValueError("The model recorded no scores; fit it with early_stopping=True.")
-    ax = axes_for(ax, 7, 4.2)
-    metric, n_rounds = next(iter([*history.values()][-1])), model.forest.n_rounds
-    sign = -1 if metric == LOSS else 1
-    for name, scores in curves.items():
-        ax.plot(sign * scores, color=BLUE if name == "training" else RED, label=name)
-    watched = [*curves.values()][-1]
-    best = 1 + int(np.argmax(np.nan_to_num(watched[1:], nan=-np.inf)))
+    deciding = history.get(VALIDATION) or [*history.values()][-1]
+    first, n_rounds = next(iter(deciding)), model.forest.n_rounds
+    if (metric := metric or first) not in deciding:
+        raise ValueError(f"The model recorded {list(deciding)}, but not {metric!r}.")
+    ax, sign = axes_for(ax, 7, 4.2), -1 if metric == LOSS else 1
+    others = cycle([RED, "C2", "C1", "C4", "C5"])
+    for name, series in history.items():
+        colour, label = (BLUE, "training") if name == TRAIN else (next(others), name)
+        ax.plot(sign * np.array(series[metric]), color=colour, label=label)
+    best = 1 + int(np.argmax(np.nan_to_num(deciding[first][1:], nan=-np.inf)))
     label = f"best round: {best}" + ("" if best == n_rounds else f" ({n_rounds} kept)")
+    if metric != first:
+        best, label = n_rounds, f"{n_rounds} kept"
     ax.axvline(best, color=GREY, linestyle="--", label=label)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_xlabel("Round")
     ax.set_ylabel(metric, **VERBATIM)
-    ax.legend(frameon=False)
+    for text in ax.legend(frameon=False).get_texts():
+        text.update(VERBATIM)
     return ax
 
 

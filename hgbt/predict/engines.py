@@ -11,16 +11,15 @@ from hgbt.model.forest import Forest
 from hgbt.model.layers import in_layers
 from hgbt.model.link import RAW, Link
 from hgbt.predict.linear import LinearPart, LinearRows
-from hgbt.predict.replay import MAX_LEAVES
-from hgbt.predict.tiles import Descent, Replay
-from hgbt.predict.walk import LeafSearch, RowWalk
-from hgbt.table.table import Table
+from hgbt.predict.tiles import choose_engine, number_nodes
+from hgbt.predict.walk import RowWalk
+from hgbt.table.table import TILE, Table
 
 FEW_ROWS = 16
 # Work is counted in nodes replayed for a row.
 THREAD_WORK = 2**26  # that repays the start of a thread
 VALUE_WORK = 200  # of reading or writing one value
-WALK_WORK = 16  # of a node, where rows walk
+BATCH_LEAVES = 2**21  # rows times trees, for which leaves are found at once
 
 
 def predict_rows(
@@ -64,10 +63,16 @@ def predict_stages(
 
 def find_leaves(forest: Forest, table: Table, n_jobs: int | None) -> Array:
     """Return each row's leaf in each tree, of shape (n_rows, n_trees)."""
-    with _team(table, WALK_WORK * forest.starts[-1], n_jobs) as team:
-        job = LeafSearch(forest, table, team.size)
-        team.do(job)
-    return job.leaves
+    numbered, leaves = (
+        forest.cached(number_nodes, forest.n_trees),
+        np.empty((table.n_rows, forest.n_trees), np.int32),
+    )
+    size = max(TILE, BATCH_LEAVES // forest.n_trees)
+    for first in range(0, table.n_rows, size):
+        own = leaves[first : first + size]
+        part = table if size >= table.n_rows else table.take(first + np.arange(len(own)))
+        own[:] = predict(numbered, part, None, 1, RAW, n_jobs).reshape(own.shape)
+    return leaves
 
 
 def _predict_at(
@@ -83,7 +88,7 @@ def _predict_at(
     ends = [int(layers.round_starts[n_rounds]) // layers.n_outputs for n_rounds in stages]
     first_nodes = layers.starts[:: layers.n_outputs]
     team = _team(table, first_nodes[ends[-1]], n_jobs)  # the first stage reads the table for all
-    n_threads, engine = team.size, Replay if layers.max_leaves <= MAX_LEAVES else Descent
+    n_threads, engine = team.size, choose_engine(layers)
     job = engine(layers, table, offset, n_threads, is_staged=len(ends) > 1)
     linear = LinearPart(layers, table, n_threads) if layers.is_linear else None
     for first, end in pairwise([0, *ends]):

@@ -59,6 +59,7 @@ class SparseMarking(Marking):
     row_starts: Array
     columns: Array
     data: Array
+    absent_codes: Array  # per slot
     codes: Array  # (n_threads, n_slots, TILE)
     used: Array  # per thread: those of a row's entries that some tree reads
 
@@ -69,6 +70,8 @@ class SparseMarking(Marking):
         self.columns = np.ascontiguousarray(matrix.indices, np.int32)
         number = np.float32 if matrix.dtype == np.float32 else np.float64
         self.data = np.ascontiguousarray(matrix.data, number)
+        zero_codes = program.slots["zero_code"]
+        self.absent_codes = np.where(table.is_incomplete, MISSING, zero_codes)
         self.codes = aligned_empty((n_threads, len(program.slots), TILE), np.int8)
         self.used = np.empty((n_threads, len(program.slots) + 8), np.int64)
 
@@ -78,7 +81,7 @@ class SparseMarking(Marking):
         slots, first_slots, edges = program.slots, program.first_slots, program.edges
         columns, used = self.columns, self.used[thread]
         for i in range(len(slots)):
-            store(codes[i], 0, load(codes[i], 0, TILE) & 0 | slots[i].zero_code + LOWEST)
+            store(codes[i], 0, load(codes[i], 0, TILE) & 0 | self.absent_codes[i] + LOWEST)
         for row in range(minimum(TILE, len(starts) - 1)):
             n_used = 0
             for entry in range(starts[row], starts[row + 1]):  # with no branch to mispredict

@@ -15,6 +15,7 @@ from hgbt.predict.program import Program
 from hgbt.predict.replay import (
     BYTE_LEAVES,
     FEW_LEAVES,
+    MAX_LEAVES,
     SET,
     add_few_values,
     add_large_tree,
@@ -52,6 +53,8 @@ class TilePrediction(Job):
         self.n_tasks, self.baseline = -(-table.n_rows // TILE), forest.baseline
         self.offset = NO_OFFSET if offset is None else np.ascontiguousarray(offset)
         self.is_staged, self._n_rows = is_staged, table.n_rows
+        self.first_layer = self.end_layer = self.link = 0
+        self.results = NO_OFFSET
         shape = self.n_tasks if is_staged else n_threads, forest.n_outputs, TILE
         self.scores = aligned_empty(shape, np.float64)
 
@@ -61,7 +64,11 @@ class TilePrediction(Job):
         team.do(self)
         return self.results
 
-    def add_trees(self, task: int, thread: int, scores: Array) -> None:
+    def read_tile(self, task: int, thread: int) -> None:
+        raise NotImplementedError
+
+    def add_trees(self, task: int, thread: int, begin: int, end: int, scores: Array) -> None:
+        """Add a range of layers to the scores of the tile that was read."""
         raise NotImplementedError
 
     @kernel
@@ -77,7 +84,8 @@ class TilePrediction(Job):
                 if len(offset):
                     for row in range(len(results)):
                         own[place_of(row)] += offset[output % len(offset), begin + row]
-        self.add_trees(task, thread, scores)
+        self.read_tile(task, thread)
+        self.add_trees(task, thread, self.first_layer, self.end_layer, scores)
         for output in range(len(scores)):
             own, cells, width = scores[output], flat(results)[output:], results.shape[1]
             for row in range(len(results)):
@@ -109,17 +117,21 @@ class Replay(TilePrediction):
         self.value_starts = aligned_empty((n_threads, BATCH))
 
     @kernel
-    def add_trees(self, task: int, thread: int, scores: Array) -> None:
-        program, sets = self.program, self.sets[thread]
+    def read_tile(self, task: int, thread: int) -> None:
         if self.first_layer == 0:
             call(address_of(self.marking), task, thread)
             if self.is_staged:
-                copy(self.kept_sets[task], sets[: SET * program.n_step_sets])
-        else:
-            sets = self.kept_sets[task]
+                copy(self.kept_sets[task], self.sets[thread][: SET * self.program.n_step_sets])
+
+    @kernel
+    def add_trees(self, task: int, thread: int, begin: int, end: int, scores: Array) -> None:
+        program, sets = (
+            self.program,
+            self.kept_sets[task] if self.first_layer else self.sets[thread],
+        )
         leaf_sets, leaves = self.leaf_sets[thread], self.leaves[thread]
-        for first in range(self.first_layer, self.end_layer, BATCH):
-            starts = self.value_starts[thread][: minimum(BATCH, self.end_layer - first)]
+        for first in range(begin, end, BATCH):
+            starts = self.value_starts[thread][: minimum(BATCH, end - first)]
             for output in range(len(scores)):
                 for i in range(len(starts)):
                     tree = (first + i) * len(scores) + output
@@ -149,10 +161,25 @@ class Descent(TilePrediction):
         self.walk = TileWalk(forest, table, n_threads)
 
     @kernel
-    def add_trees(self, task: int, thread: int, scores: Array) -> None:
+    def read_tile(self, task: int, thread: int) -> None:
+        self.walk.read_tile(task, thread)
+
+    @kernel
+    def add_trees(self, task: int, thread: int, begin: int, end: int, scores: Array) -> None:
         walk, n_outputs = self.walk, len(scores)
-        n_rows = walk.read_tile(task, thread)
-        for tree in range(self.first_layer * n_outputs, self.end_layer * n_outputs):
+        n_rows = minimum(TILE, walk.table.n_rows - task * TILE)
+        for tree in range(begin * n_outputs, end * n_outputs):
             for row in range(n_rows):
                 leaf = walk.leaf_of(tree, row, thread)
                 scores[tree % n_outputs, place_of(row)] += walk.value_of(leaf)
+
+
+def choose_engine(forest: Forest) -> type[Replay | Descent]:
+    return Replay if forest.max_leaves <= MAX_LEAVES else Descent
+
+
+def number_nodes(forest: Forest, n_outputs: int) -> Forest:
+    """Make each tree predict the number of its leaf, so that the engines can find leaves too."""
+    numbers = np.arange(forest.starts[-1], dtype=np.float64) - forest.starts[forest.tree_of_node]
+    nodes = forest.nodes._replace(value=numbers)
+    return Forest.layered(np.zeros(n_outputs), forest.starts, nodes, forest.levels)

@@ -8,7 +8,7 @@ from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.intrinsics import prefetch
 from hgbt.jit.numba_api import types
 from hgbt.jit.records import Int32, Record
-from hgbt.jit.structs import Job, Struct
+from hgbt.jit.structs import Struct
 from hgbt.jit.vectors import minimum
 from hgbt.jit.views import Array, matrix_at
 from hgbt.model.forest import NO_CHILD, Forest
@@ -131,22 +131,3 @@ class TileWalk(Walk):
     @inline
     def leaf_of(self, tree: int, row: int, thread: int) -> int:
         return self.find_leaf(tree, self.tiles[thread][row:], TILE)
-
-
-class LeafSearch(Job):
-    """Finds the number, within each tree, of the leaf that each row reaches."""
-
-    walk: TileWalk
-    leaves: Array  # (n_rows, n_trees)
-
-    def __init__(self, forest: Forest, table: Table, n_threads: int) -> None:
-        self.n_tasks, self.walk = -(-table.n_rows // TILE), TileWalk(forest, table, n_threads)
-        self.leaves = np.empty((table.n_rows, forest.n_trees), np.int32)
-
-    @kernel
-    def run(self, task: int, thread: int) -> None:
-        walk, leaves = self.walk, self.leaves[task * TILE :]
-        n_rows = walk.read_tile(task, thread)
-        for tree in range(leaves.shape[1]):
-            for row in range(n_rows):
-                leaves[row, tree] = walk.leaf_of(tree, row, thread) - walk.starts[tree]

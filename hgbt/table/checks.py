@@ -34,6 +34,8 @@ def check_columns(schema: Schema, source: Source, owner: str) -> None:
     ):
         return
     names = source.string_names
+    if names and schema.has_underscored_names:
+        names = [name.replace(" ", "_") for name in names]
     if names == schema.names and source.n_columns == schema.n_columns:
         if schema.printed_names and (printed := source.printed_names):
             _check_printed_names(printed, schema.printed_names)

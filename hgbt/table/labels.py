@@ -16,6 +16,7 @@ class Labels:
     offset: Array | None = None  # (n_outputs or 1, n_rows)
     queries: Array | None = None  # integers that are equal within a query
     cluster: Cluster = ALONE
+    positions: Array | None = None  # codes of the places at which ranked rows were shown
 
     @property
     def n_rows(self) -> int:
@@ -54,7 +55,8 @@ class Labels:
         return replace(self, y=self.y[target : target + 1], offset=None)
 
     def take(self, rows: Array) -> "Labels":
-        arrays = {name: getattr(self, name) for name in ("y", "weights", "offset", "queries")}
+        names = "y", "weights", "offset", "queries", "positions"
+        arrays = {name: getattr(self, name) for name in names}
         taken = {
             name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None
         }

@@ -68,3 +68,13 @@ def encode_qid(qid: Any, n_rows: int, name: str = "qid") -> Array:
             stacklevel=2,
         )
     return codes
+
+
+def encode_positions(position: Any, n_rows: int) -> Array:
+    """Number the distinct positions, which may be of any type."""
+    if (values := np.asarray(position)).shape != (n_rows,):
+        raise ValueError(f"position needs a value for each of {n_rows} rows; got {values.shape}.")
+    codes, distinct = factorize(values)
+    if any(map(is_missing, distinct)):
+        raise ValueError("position has missing values; give such rows a position of their own.")
+    return codes.astype(np.intp)

@@ -151,7 +151,7 @@ class Table(Struct):
     def with_absent_missing(self) -> "Table":
         """Take the entries that the sparse matrix lacks for missing. Stored zeros stay zeros."""
         table = copy.copy(self)
-        table.sources, table.matrix = self.sources.copy(), self.matrix.tocsc()
+        table.sources = self.sources.copy()
         table.sources[self.sources[:, KIND] == SPARSE, KIND] = INCOMPLETE
         return table
 

@@ -26,6 +26,8 @@ PRIOR_EVENTS = 10.0  # where they are rare, a leaf is damped as if it had this m
 MAX_L2_SHARE = 0.05
 TYPICAL_FORMULAS = 30  # that `arithmetic_features` adds to the columns
 MAX_STEP = 1.0  # the most that one tree moves a score under a log or logit link
+FOREST_STEP = 10.0  # the most that a forest's tree moves a score, where nothing shortens it
+FOREST_SUBSAMPLE = 0.632  # the share of the rows that a bootstrap draws
 REACH = 3.0  # rounds times the learning rate, in which trees learn 95% of a plain effect
 PATIENCE = 2.0  # rounds without gain, times the learning rate
 

@@ -8,13 +8,14 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from hgbt.binning.mapper import BinSettings
-from hgbt.learners.recipe import TreeSettings
+from hgbt.learners.recipe import DropoutSettings, TreeSettings
 from hgbt.learners.sampling import SamplingSettings
 from hgbt.losses.base import Loss
 from hgbt.numeric.draws import Purpose, derive
 from hgbt.table.labels import Labels
 from hgbt.training import automatic
 from hgbt.training.automatic import is_auto
+from hgbt.training.methods import settle_methods
 from hgbt.training.metrics import Metric
 from hgbt.training.tasks.base import Task
 
@@ -49,6 +50,7 @@ class FeatureSettings:
 
 @dataclass(frozen=True)
 class ModelSettings:
+    boosting: str
     linear_start: bool
     ensemble: Any  # None, a number of seeds, or each member's changes to the parameters
 
@@ -81,6 +83,7 @@ class Config:
         """Return a copy with numbers for "auto" and None, which the sections need."""
         given, n_rows = self.parameters, labels.cluster.position(labels.n_rows)[1]
         n_columns += automatic.TYPICAL_FORMULAS * self.features.arithmetic_features
+        given = settle_methods(given, loss)
         chosen = automatic.choose_parameters(given, n_rows, n_columns, loss)
         if is_auto(given["l2_regularization"]):
             chosen["l2_regularization"] = labels.mean_weight * loss.hessian_unit(labels)
@@ -110,6 +113,10 @@ class Config:
     @cached_property
     def sampling(self) -> SamplingSettings:
         return pick(SamplingSettings, self.parameters)
+
+    @cached_property
+    def dropout(self) -> DropoutSettings:
+        return pick(DropoutSettings, self.parameters)
 
     @cached_property
     def features(self) -> FeatureSettings:

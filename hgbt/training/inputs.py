@@ -17,7 +17,7 @@ from hgbt.numeric.cluster import Cluster
 from hgbt.table.checks import check_columns, check_length, check_weights
 from hgbt.table.inference import ColumnSettings, Inference
 from hgbt.table.labels import Labels
-from hgbt.table.queries import Queries
+from hgbt.table.queries import Queries, encode_positions
 from hgbt.table.sources import Source, find_column, open_source
 from hgbt.training.automatic import is_auto
 from hgbt.training.config import Config
@@ -55,14 +55,14 @@ def read_inputs(
 ) -> tuple[Problem, dict[str, Rows], Inference]:
     """Return the problem, each set's rows by name, and what is known of the training columns."""
     if TRAIN in evals:
-        raise ValueError(f"{TRAIN!r} is the name of the training rows; give the other set another.")
+        raise ValueError(f"{TRAIN!r} is the name of the training rows; give this set another.")
     source, parameters, task = open_source(train.X), config.parameters, config.task
     earlier, history = (start.model, start.report.history) if start else (None, {})
     if earlier:
         _check_warm_start(config, earlier, source)
         task = task.continuing(earlier)
     side = _find_side_inputs(config, train, source, earlier)
-    task, rows = _check_rows(task, train, source, side, cluster)
+    task, rows = check_rows(task, train, source, side, cluster)
     labels, sets = rows.labels, {TRAIN: rows}
 
     constraints = find_constraints(parameters, source)
@@ -77,7 +77,7 @@ def read_inputs(
     check_directions(constraints, schema, source)
     for name, given in evals.items():
         check_columns(schema, other := open_source(given.X), NAMES[task.name])
-        sets[name] = _check_rows(task, given, other, side, cluster)[1]
+        sets[name] = check_rows(task, given, other, side, cluster)[1]
 
     loss = task.make_loss(labels)
     link = task.make_link(loss)
@@ -136,7 +136,7 @@ def _find_side_inputs(
     return SideInputs(columns, train.offset is not None, train.qid is not None)
 
 
-def _check_rows(
+def check_rows(
     task: Task, given: Dataset, source: Source, side: SideInputs, cluster: Cluster
 ) -> tuple[Task, Rows]:
     """Check a set's labels, and drop its rows of weight zero."""
@@ -150,7 +150,9 @@ def _check_rows(
     queries = task.find_queries(source, given, side)
     if (groups := given.groups) is not None:
         check_length(groups := np.asarray(groups), n_rows, "groups")
-    rows = Rows(source, y, replace(labels, offset=offset, queries=queries), groups)
+    positions = None if given.position is None else encode_positions(given.position, n_rows)
+    labels = replace(labels, offset=offset, queries=queries, positions=positions)
+    rows = Rows(source, y, labels, groups)
     if labels.weights is not None and not labels.weights.all():
         rows = rows.take(np.flatnonzero(labels.weights))
     if rows.labels.queries is not None:

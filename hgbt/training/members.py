@@ -12,7 +12,7 @@ from hgbt.model.forest import Forest
 from hgbt.training.config import Config
 from hgbt.training.data import Prepared, TrainingData
 from hgbt.training.metrics import NegativeLoss
-from hgbt.training.rounds import Search, search_rounds
+from hgbt.training.rounds import Search, Watch, search_rounds
 from hgbt.training.trainer import Trainer
 
 LEAST_WEIGHT = 0.06  # that repays a member's fit on all rows
@@ -27,7 +27,7 @@ class Members:
     searches: list[Search]  # none if the plan has no folds
 
     @staticmethod
-    def find(configs: Sequence[Config], data: TrainingData) -> "Members":
+    def find(configs: Sequence[Config], data: TrainingData, watch: Watch) -> "Members":
         trainers = [replace(data.trainer, config=config) for config in configs]
         trainers = [each.keep_dominant_features(data.plain) for each in trainers]
         if not (folds := data.plan.folds):
@@ -38,7 +38,8 @@ class Members:
             next(i for i, other in enumerate(configs) if _are_same(own, other)) for own in configs
         ]
         searches = {
-            first: search_rounds(data, trainers[first], folds) for first in sorted(set(firsts))
+            first: search_rounds(data, trainers[first], folds, watch)
+            for first in sorted(set(firsts))
         }
         data.forget_folds()
         shared = dict(zip(searches, _weigh(list(searches.values())).tolist(), strict=True))

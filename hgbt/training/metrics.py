@@ -1,4 +1,4 @@
-"""Scores of a model as it grows. Higher is better."""
+"""What a metric is: a score of some rows, as the model grows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hgbt.boosting.booster import Growing, ScoredRows
+from hgbt.jit.views import Array
 from hgbt.model.model import Model
 from hgbt.training.rows import Rows
 
@@ -23,10 +24,10 @@ class WatchedSet(NamedTuple):
     rows: Rows
     booster: Growing
     start: Model
+    scored: ScoredRows
 
-    @property
-    def scored(self) -> ScoredRows:
-        return self.booster.sets[self.name]
+    def take(self, rows: Array) -> "WatchedSet":
+        return self._replace(rows=self.rows.take(rows), scored=self.scored.take(rows))
 
     def model(self) -> Model:
         """Return the model as it stands, which takes longer than reading the scores."""
@@ -34,13 +35,13 @@ class WatchedSet(NamedTuple):
 
 
 class Metric(Protocol):
-    def bind(self, folds: Sequence[WatchedSet]) -> Scorer:
-        """Return a function that gives the mean score of a set over some boosters."""
+    def bind(self, watched: WatchedSet) -> Scorer:
+        """Return a function that gives a set's score as it stands."""
 
 
 class NegativeLoss:
-    def bind(self, folds: Sequence[WatchedSet]) -> Scorer:
-        return self.bind_rows([each.scored for each in folds])
+    def bind(self, watched: WatchedSet) -> Scorer:
+        return self.bind_rows([watched.scored])
 
     def bind_rows(self, folds: Sequence[ScoredRows]) -> Scorer:
         n_folds = len(folds)

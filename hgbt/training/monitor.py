@@ -21,8 +21,9 @@ class RoundCallback:
 class Monitor:
     """Scores any named sets by any named metrics, and always by the loss.
 
-    A set has a `WatchedSet` for each booster. With `patience`, the first metric on the last set
-    stops the fit. `earlier` is the history of the `n_rounds` that the boosters start with.
+    A set has a `WatchedSet` for each booster, and the history has their mean. With `patience`, the
+    first metric stops the fit, and higher must be better. `earlier` is the history of the
+    `n_rounds` that the boosters start with.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class Monitor:
         earlier: History = {},  # noqa: B006
     ) -> None:
         metrics = {**metrics, LOSS: NegativeLoss()}
-        self.n_rounds, self.is_stopped = n_rounds, False
+        self.n_rounds, self.is_stopped, self.sets = n_rounds, False, sets
         known = {
             name: earlier.get(name, {}).get(next(iter(metrics)), [])[:n_rounds] for name in sets
         }
@@ -42,16 +43,21 @@ class Monitor:
             known = {name: [] for name in sets}
         self._first_round = n_rounds - min(map(len, known.values()), default=0)  # of the history
         self.history = {name: _continue(scores, metrics) for name, scores in known.items()}
+        self.by_fold: dict[tuple[str, str], list[list[float]]] = {}  # by set and metric
         self._scorers = [
-            (self.history[name][key], metric.bind(folds))
+            (
+                self.history[name][key],
+                self.by_fold.setdefault((name, key), []),
+                list(map(metric.bind, folds)),
+            )
             for name, folds in sets.items()
             for key, metric in metrics.items()
         ]
         self._record()
         self.rule = StoppingRule()
         if patience:
-            name, folds = [*sets.items()][-1]
-            self.rule = patience.make_rule(self.history[name], [each.scored for each in folds])
+            folds = [each.scored for each in sets[patience.set_name]]
+            self.rule = patience.make_rule(self.history[patience.set_name], folds)
 
     def end_round(self) -> None:
         self._record()
@@ -70,6 +76,12 @@ class Monitor:
             for name, series in self.history.items()
         }
 
+    def history_of(self, fold: int) -> History:
+        return {
+            name: {key: [scores[fold] for scores in self.by_fold[name, key]] for key in series}
+            for name, series in self.history.items()
+        }
+
     def resume(self, n_rounds: int, history: History) -> None:
         """Take over from an interrupted run of the same fit."""
         self.n_rounds = n_rounds
@@ -78,8 +90,9 @@ class Monitor:
                 self.history[name][metric][:] = scores
 
     def _record(self) -> None:
-        for scores, scorer in self._scorers:
-            scores.append(scorer())
+        for means, by_fold, scorers in self._scorers:
+            by_fold.append(scores := [scorer() for scorer in scorers])
+            means.append(sum(scores) / len(scores))
 
 
 def boost(

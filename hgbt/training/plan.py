@@ -13,10 +13,12 @@ from hgbt.training.inputs import Problem
 from hgbt.training.rows import Rows
 from hgbt.training.splits import Split, are_in_time_order, ask_splitter, is_splitter
 
+HELD_OUT = "out of fold"  # the name of a set that never has a say in a fit
+
 
 @dataclass(frozen=True)
 class Plan:
-    stops: bool = False  # whether the fit itself stops by a score
+    stops_by: str | None = None  # the set whose score stops the fit itself
     holds_out: bool = False  # whether it takes the rows for that out of X
     folds: list[Split] = field(default_factory=list)  # that find the rounds of a fit on all rows
     checks_signal: bool = False  # whether it turns to `draw_folds` if its first round is weak
@@ -28,29 +30,37 @@ def plan_rows(
     config: Config, problem: Problem, sets: dict[str, Rows]
 ) -> tuple[Plan, dict[str, Rows]]:
     """Return the plan, and the sets with any rows that it holds out."""
-    rounds, train, has_evals = config.rounds, sets[TRAIN], len(sets) > 1
+    rounds, train, given = config.rounds, sets[TRAIN], _find_deciding_set(config, sets)
     # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
-    is_needed = config.features.are_cross_fitted or (rounds.early_stopping and not has_evals)
+    is_needed = config.features.are_cross_fitted or (rounds.early_stopping and not given)
     splitter = rounds.validation_fraction
     splits = ask_splitter(splitter, train) if is_needed and is_splitter(splitter) else []
     choose = _plan_open_ended if is_auto(rounds.max_iter) else _plan_limited
-    plan = choose(config, problem, train, has_evals, splits)
+    plan = choose(config, problem, train, given, splits)
     if splits and are_in_time_order(splits):
         plan = replace(plan, is_in_time_order=True)
     if plan.holds_out:
         seed = derive(config.seed, Purpose.HOLDOUT)
         kept, held = _draw_split(problem, train, rounds.validation_fraction, seed)
-        sets = {TRAIN: train.take(kept), VALIDATION: train.take(held)}
+        sets = sets | {TRAIN: train.take(kept), VALIDATION: train.take(held)}
     return plan, sets
 
 
+def _find_deciding_set(config: Config, sets: dict[str, Rows]) -> str | None:
+    """Unless the user asks for early stopping, a set of another name is only watched."""
+    if VALIDATION in sets:
+        return VALIDATION
+    is_asked = config.rounds.early_stopping and not is_auto(config.rounds.early_stopping)
+    return last if is_asked and (last := [*sets][-1]) not in (TRAIN, HELD_OUT) else None
+
+
 def _plan_limited(
-    config: Config, problem: Problem, train: Rows, has_evals: bool, splits: list[Split]
+    config: Config, problem: Problem, train: Rows, given: str | None, splits: list[Split]
 ) -> Plan:
     rounds, trees, n_rows = config.rounds, config.trees, problem.n_rows
     fraction = rounds.validation_fraction
-    if has_evals or not rounds.early_stopping:
-        return Plan(stops=bool(rounds.early_stopping))
+    if given or not rounds.early_stopping:
+        return Plan(stops_by=given if rounds.early_stopping else None)
     if splits:
         return Plan(folds=splits[-1:])
     if (
@@ -60,6 +70,8 @@ def _plan_limited(
     ):
         n_folds = automatic.count_folds(_count_samples(problem, train), automatic.FOLD_SHARE)
         return Plan(folds=draw_folds(config, problem, train, n_folds))  # which weigh the members
+    if is_auto(rounds.early_stopping) and config.model.boosting != "gradient":
+        return Plan()  # whose loss stalls long before it is least
     if is_auto(rounds.early_stopping) and _count_samples(problem, train) <= automatic.STOPPING_ROWS:
         may_overfit = rounds.max_iter * trees.learning_rate > automatic.CHECKED_REACH
         may_overfit &= trees.min_samples_leaf > 1  # or the user wants every row fitted
@@ -73,23 +85,23 @@ def _plan_limited(
             return Plan(folds=draw_folds(config, problem, train))
         return Plan(checks_signal=True)
     if fraction is None:
-        return Plan(stops=True)
+        return Plan(stops_by=TRAIN)
     if automatic.has_few_events(problem.n_events, n_rows, fraction) and not rounds.warm_start:
         return Plan(folds=draw_folds(config, problem, train))
-    return Plan(stops=True, holds_out=True)
+    return Plan(stops_by=VALIDATION, holds_out=True)
 
 
 def _plan_open_ended(
-    config: Config, problem: Problem, train: Rows, has_evals: bool, splits: list[Split]
+    config: Config, problem: Problem, train: Rows, given: str | None, splits: list[Split]
 ) -> Plan:
     fraction, n_rows = config.rounds.validation_fraction, problem.n_rows
-    if not config.rounds.early_stopping or (fraction is None and not has_evals):
+    if not config.rounds.early_stopping or (fraction is None and not given):
         raise ValueError(
             "max_iter='auto' needs held-out rows, which early_stopping=False and "
             "validation_fraction=None forbid. Give max_iter a number."
         )
-    if has_evals:
-        return Plan(stops=True, max_iter=automatic.MAX_ROUNDS)
+    if given:
+        return Plan(stops_by=given, max_iter=automatic.MAX_ROUNDS)
     if splits:
         return Plan(folds=splits)
     if n_rows < automatic.TINY:
@@ -97,7 +109,7 @@ def _plan_open_ended(
     if automatic.has_few_events(problem.n_events, n_rows, fraction):
         return Plan(folds=draw_folds(config, problem, train))
     if n_rows > automatic.REFIT_ROWS:
-        return Plan(stops=True, holds_out=True, max_iter=automatic.MAX_ROUNDS)
+        return Plan(stops_by=VALIDATION, holds_out=True, max_iter=automatic.MAX_ROUNDS)
     n_folds = automatic.count_folds(_count_samples(problem, train), fraction)
     return Plan(folds=_draw(problem, train, fraction, n_folds, config.seed))
 

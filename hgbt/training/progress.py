@@ -1,8 +1,8 @@
-"""The final booster as it grows: what callbacks see of it, and the model that it makes."""
+"""A booster as it grows: what callbacks see of it, and the model that it makes."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hgbt.boosting.booster import Growing
@@ -34,13 +34,18 @@ class Progress:
     booster: Growing
     monitor: Monitor
     stops: bool  # whether the monitor may
-    bundles: list[Array]
-    weights: tuple[float, ...]
-    search: Search | None  # if folds have found the rounds
+    bundles: list[Array] = field(default_factory=list)
+    weights: tuple[float, ...] = (1.0,)
+    search: Search | None = None  # if folds have found the rounds
+    is_search: bool = False  # whether it is the first of the folds that are finding them
 
     @property
     def max_rounds(self) -> int:
         return self.search.n_rounds if self.search else int(self.trainer.config.rounds.max_iter)
+
+    @property
+    def rounds_left(self) -> int | None:
+        return None if self.is_search else self.max_rounds - self.monitor.n_rounds
 
     def checkpoint(self) -> Checkpoint | None:
         """Return what the fit can go on from, without an interrupted round."""
@@ -49,7 +54,7 @@ class Progress:
         is_integrated = self.trainer.problem.loss.is_custom and bool(monitor.history)
         if is_integrated or monitor.rule.needs_all_rounds:
             return None
-        forest = self.booster.forest().first_rounds(monitor.n_rounds)
+        forest = self.booster.forest(monitor.n_rounds)
         return Checkpoint(forest, monitor.copy_history())
 
     def as_it_stands(self) -> Fitted:
@@ -58,7 +63,7 @@ class Progress:
     def finish(self) -> Fitted:
         """Keep the best rounds, and only the levels that they need."""
         n_rounds = self.search.n_rounds if self.search else max(1, self.monitor.best_round)
-        model, report = self._with_report(self.booster.forest().first_rounds(n_rounds))
+        model, report = self._with_report(self.booster.forest(n_rounds))
         if (schema := model.features.schema).levels:
             schema = schema.forget_unused(_coded_columns(model))
             model = replace(model, features=replace(model.features, schema=schema))
@@ -74,7 +79,7 @@ class Progress:
             chosen["max_iter"] = search.n_rounds
         elif search:
             stops_early = True
-        history = search.history if search else self.monitor.copy_history()
+        history = self.monitor.copy_history() | (search.history if search else {})
         report = Report(config.seed, chosen, history, stops_early, self.bundles, self.weights)
         return Fitted(replace(start, forest=forest), report)
 
@@ -86,5 +91,5 @@ def _coded_columns(model: Model) -> set[int]:
     return set(model.forest.used_columns.tolist()).union(*read)
 
 
-# Is entered before the first round of the final booster, and left after its last.
+# Is entered before a booster's first round, and left after its last.
 Callback = Callable[[Progress], AbstractContextManager[RoundCallback]]

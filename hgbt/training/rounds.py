@@ -1,6 +1,8 @@
 """The search for the number of rounds: folds grow in step, until their mean score stops rising."""
 
 import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from hgbt.boosting.booster import Growing, ScoredRows
@@ -26,6 +28,14 @@ class Search(NamedTuple):
     held_out: list[ScoredRows]  # of each fold, after the round of least loss
 
 
+# Given the first fold and the monitor of all, provides the callbacks of a search.
+Watch = Callable[[Trainer, Growing, Monitor], AbstractContextManager[Sequence[RoundCallback]]]
+
+
+def unwatched(*_: object) -> AbstractContextManager[Sequence[RoundCallback]]:
+    return nullcontext([])
+
+
 def search_if_weak(data: TrainingData, trainer: Trainer, booster: Growing) -> Search | None:
     """Search only if a booster's first round has explained little."""
     n_rows = trainer.problem.n_rows
@@ -36,7 +46,9 @@ def search_if_weak(data: TrainingData, trainer: Trainer, booster: Growing) -> Se
     return search_rounds(data, trainer, splits)
 
 
-def search_rounds(data: TrainingData, trainer: Trainer, splits: list[Split]) -> Search:
+def search_rounds(
+    data: TrainingData, trainer: Trainer, splits: list[Split], watch: Watch = unwatched
+) -> Search:
     rows, rounds, trees = data.sets[TRAIN], trainer.config.rounds, trainer.config.trees
     n_kept = rows.labels.cluster.position(sum(len(kept) for kept, _ in splits))[1] / len(splits)
     kept_share, start = n_kept / trainer.problem.n_rows, trainer.problem.start.forest
@@ -47,24 +59,27 @@ def search_rounds(data: TrainingData, trainer: Trainer, splits: list[Split]) -> 
         # a cluster of just enough rows for a leaf, or an interaction that takes some rounds.
         least, n_patient = max(1, int(kept_share * least)), max(n_patient, reach)
 
-    folds = []
+    folds, trainers = [], []
     for number, (kept, held) in enumerate(splits):
         prepared = data.fold(trainer, number, (kept, held))
         prepared = prepared._replace(trainer=prepared.trainer.with_values(min_samples_leaf=least))
         watched = {} if is_open_ended else {TRAIN: rows.take(kept)}
+        trainers.append(prepared.trainer)
         folds.append(
             prepared.trainer.watch(
                 _make_booster(prepared, start), watched | {VALIDATION: rows.take(held)}
             )
         )
     monitor = trainer.make_monitor(
-        folds, Patience(n_patient, rounds.tol, is_held_out=True, may_doubt=True)
+        folds, Patience(n_patient, rounds.tol, VALIDATION, may_doubt=True)
     )
     held_out = [each[VALIDATION].scored for each in folds]
     best = _BestScores(monitor, held_out)
     limit = automatic.MAX_ROUNDS if is_open_ended else int(rounds.max_iter)
     callbacks = [] if trainer.config.model.ensemble is None else [best]
-    boost([each[VALIDATION].booster for each in folds], monitor, limit, callbacks)
+    boosters = [each[VALIDATION].booster for each in folds]
+    with watch(trainers[0], boosters[0], monitor) as others:
+        boost(boosters, monitor, limit, [*callbacks, *others])
 
     n_rounds = automatic.rounds_for_all_rows(monitor.best_round - start.n_rounds, kept_share)
     if _may_stop_too_soon(held_out, data.plan):

@@ -23,6 +23,7 @@ class Dataset:
     offset: Any = None
     groups: Any = None
     qid: Any = None
+    position: Any = None
     suffix: str = ""
 
 
@@ -39,6 +40,12 @@ class Rows:
     def take(self, rows: Array) -> "Rows":
         numbers = rows if self.numbers is None else self.numbers[rows]
         return replace(self, labels=self.labels.take(rows), numbers=numbers)
+
+    def find(self, numbers: Array) -> Array:
+        """Return, in order, the places of those of the source's rows that are among these."""
+        is_listed = np.zeros(self.source.n_rows, bool)
+        is_listed[numbers] = True
+        return np.flatnonzero(self.select(is_listed))
 
     def select(self, values: Array) -> Array:
         """Given a value for each of the source's rows, return those of these rows."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hgbt.boosting.booster import ScoredRows
 from hgbt.boosting.evidence import Bulk, rests_on_few_rows
-from hgbt.model.model import LOSS
+from hgbt.model.model import LOSS, TRAIN
 from hgbt.training.metrics import NegativeLoss
 
 
@@ -139,7 +139,7 @@ class Patience:
 
     n_rounds: int
     tol: float
-    is_held_out: bool  # whether the deciding rows are kept out of training
+    set_name: str  # of the rows that decide
     may_doubt: bool  # whether to go on where a few extreme rows hide what the others gain
 
     def make_rule(
@@ -147,12 +147,13 @@ class Patience:
     ) -> StoppingRule:
         """Stop by the first of a set's series, each of which ends in the score at the start."""
         metric, first = next(iter(series)), len(series[LOSS]) - 1
+        is_held_out = self.set_name != TRAIN
         loss = Curve(series[LOSS], first, self.tol, NegativeLoss().find_ceiling(folds))
         if metric != LOSS:
             curve = Curve(series[metric], first, self.tol, 0.0)
-            return ScorerStopping(curve, self.n_rounds, loss, self.is_held_out)
+            return ScorerStopping(curve, self.n_rounds, loss, is_held_out)
         # Without the rows of its rare events, a fit would only learn that they never happen.
         has_tails = not folds[0].loss.bounds_steps and folds[0].labels.queries is None
-        if self.is_held_out and self.may_doubt and has_tails:
+        if is_held_out and self.may_doubt and has_tails:
             return BulkStopping(loss, self.n_rounds, folds)
         return EarlyStopping(loss, self.n_rounds)

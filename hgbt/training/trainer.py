@@ -11,6 +11,7 @@ from hgbt.binning.data import BinnedData
 from hgbt.boosting.booster import Booster, Growing, offset_by
 from hgbt.boosting.evidence import explained_share
 from hgbt.boosting.linear_start import fit_linear_start
+from hgbt.boosting.schemes import SCHEMES
 from hgbt.jit.team import Team
 from hgbt.jit.views import Array
 from hgbt.learners.protocol import LearnerFactory
@@ -61,6 +62,9 @@ class Trainer:
             extend_to_derived(problem.constraints, problem.start.features),
             l2_shares * config.parameters["damps_rare_events"],
             config.tree_seed,
+            config.model.boosting,
+            config.parameters.get("schedule"),
+            config.dropout if config.model.boosting == "dart" else None,
         )
 
     def with_features(self, features: Features) -> "Trainer":
@@ -86,11 +90,14 @@ class Trainer:
             sets = {
                 name: offset_by(linear, data, table_of(name), team) for name, data in sets.items()
             }
-        return Booster(sets, recipe, start, self.make_learner, team, linear)
+        if recipe.trees.linear_leaves:
+            sets = {name: replace(data, table=table_of(name)) for name, data in sets.items()}
+        return SCHEMES[recipe.boosting](sets, recipe, start, self.make_learner, team, linear)
 
     def watch(self, booster: Growing, sets: Mapping[str, Rows]) -> dict[str, WatchedSet]:
         return {
-            name: WatchedSet(name, rows, booster, self.problem.start) for name, rows in sets.items()
+            name: WatchedSet(name, rows, booster, self.problem.start, booster.sets[name])
+            for name, rows in sets.items()
         }
 
     def make_monitor(
@@ -105,7 +112,10 @@ class Trainer:
     def run_pilot(self, data: BinnedData, n_rounds: int, recipe: Recipe | None = None) -> Booster:
         sets = {TRAIN: data.bundled(self.config.bins)}
         start = Forest.empty(self.problem.loss.n_outputs)
-        booster = Booster(sets, recipe or self.recipe, start, self.make_learner, self.team)
+        recipe = recipe or self.recipe
+        trees = replace(recipe.trees, linear_leaves=False)
+        recipe = replace(recipe, trees=trees, boosting="gradient", schedule=None)
+        booster = Booster(sets, recipe, start, self.make_learner, self.team)
         boost([booster], Monitor(), n_rounds)
         return booster
 

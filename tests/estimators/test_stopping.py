@@ -252,4 +252,4 @@ def test_only_verbose_shows_a_progress_bar(Model, capsys):
     assert capsys.readouterr() == ("", "")
     model.set_params(verbose=1).fit(*sample(Model))
     shown = capsys.readouterr().err
-    assert "4/4" in shown and "validation score" in shown
+    assert "4/4" in shown and "validation loss" in shown

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 import hgbt
 from tests.importers.sources import LIGHTGBM, SOURCES, fitted, imported, importer_of
-from tests.importers.tables import make_array, probe
+from tests.importers.tables import make_array, outputs, probe
 from tests.support import scores
 
 WITHOUT_LINEAR = [name for name in SOURCES if "linear" not in name]
@@ -63,12 +63,38 @@ def test_a_loss_that_hgbt_lacks_stops_a_warm_start():
     assert model.set_params(loss="huber").fit(X, y).n_iter_ == 5
 
 
-@pytest.mark.parametrize("name", [name for name in WITHOUT_LINEAR if "quantiles" not in name])
+@pytest.mark.parametrize("name", WITHOUT_LINEAR)
 def test_it_exports_to_onnx(name):
     model, X = imported(name), fitted(name)[1]
     session = onnxruntime.InferenceSession(hgbt.export.to_onnx(model).SerializeToString())
     found = session.run(None, {"X": hgbt.export.encode(model, X)})[-1]
     assert_allclose(found, getattr(model, "predict_proba", model.predict)(X), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot find its codes")
+@pytest.mark.parametrize("name", WITHOUT_LINEAR)
+def test_it_exports_to_lightgbm(name):
+    model, X = imported(name), fitted(name)[1]
+    booster = lightgbm.Booster(model_str=hgbt.export.to_lightgbm(model))
+    assert_allclose(booster.predict(hgbt.export.encode(model, X)), outputs(model, X), atol=1e-12)
+
+
+def test_splits_at_zero_export_to_lightgbm():
+    X = np.arange(300.0)[:, None] % 3 - 1
+    for name in "lightgbm frame", "xgboost frame":
+        model = importer_of(name)(clone(fitted(name)[0]).fit(X, X[:, 0] + 1))
+        booster = lightgbm.Booster(model_str=hgbt.export.to_lightgbm(model))
+        assert_allclose(booster.predict(X), model.predict_proba(X), atol=1e-12)
+
+
+def test_names_with_spaces_match_those_that_lightgbm_stores():
+    _, X, y, _ = fitted("lightgbm zeros")
+    theirs = lightgbm.LGBMRegressor(**LIGHTGBM).fit(X := X.add_prefix("the "), y)
+    model = hgbt.from_lightgbm(theirs)
+    assert_allclose(model.predict(X), theirs.predict(X), atol=1e-12)
+    assert model.set_params(warm_start=True, max_iter=4).fit(X, y).n_iter_ == 4
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize("name", WITHOUT_LINEAR)

@@ -26,7 +26,7 @@ class StumpLearner:
             bind_mean_loss=lambda target=None: lambda: np.mean((values - y) ** 2) / 2,
         )
 
-    def grow_round(self, number):
+    def grow_round(self, number, learning_rate):
         train = self.sets["train"]
         residuals, bins = (train.labels.y - self.values["train"])[0], train.columns.bytes
         sums = np.array([np.bincount(own, residuals, 256) for own in bins]).cumsum(axis=1)
@@ -36,7 +36,7 @@ class StumpLearner:
         gains = (sums * means).sum(axis=0) * (counts.min(axis=0) >= self.settings.min_samples_leaf)
         feature, last_bin = np.unravel_index(gains.argmax(), gains.shape)
 
-        left, right = self.settings.learning_rate * means[:, feature, last_bin]
+        left, right = learning_rate * means[:, feature, last_bin]
         for name, data in self.sets.items():
             self.values[name] += np.where(data.columns.bytes[feature] <= last_bin, left, right)
         nodes, edges = Nodes.leaves([0, left, right]), train.mapper.edges

@@ -6,7 +6,7 @@ from scipy import sparse, special
 
 from hgbt.model.forest import THRESHOLD, Forest, Nodes
 from hgbt.model.link import RAW, Link
-from hgbt.predict import engines
+from hgbt.predict import tiles
 from hgbt.predict.engines import find_leaves, predict, predict_rows, predict_stages
 from hgbt.table.sources import open_source
 from tests.forests import irregular_forest, random_forest, random_rows
@@ -37,7 +37,7 @@ def forest(request):
 @pytest.fixture(params=["replay", "descent"])
 def engine(request, monkeypatch):
     if request.param == "descent":
-        monkeypatch.setattr(engines, "MAX_LEAVES", 0)
+        monkeypatch.setattr(tiles, "MAX_LEAVES", 0)
 
 
 def raw(scores):

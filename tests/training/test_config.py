@@ -6,7 +6,7 @@ import pytest
 from hgbt import HistGBClassifier, HistGBRanker, HistGBRegressor, preset
 from hgbt.binning.mapper import BinSettings
 from hgbt.estimators.base import make_config
-from hgbt.learners.recipe import TreeSettings
+from hgbt.learners.recipe import DropoutSettings, TreeSettings
 from hgbt.learners.sampling import SamplingSettings
 from hgbt.losses.regression import SquaredError
 from hgbt.table.labels import Labels
@@ -42,8 +42,8 @@ def test_every_parameter_is_documented(kind):
 def test_every_parameter_is_read_by_some_part_of_a_fit(kind):
     config = make_config(kind())
     sections = TreeSettings, SamplingSettings, BinSettings, RoundSettings, config.task
-    sections += FeatureSettings, ModelSettings
+    sections += FeatureSettings, ModelSettings, DropoutSettings
     in_sections = {each.name for section in sections for each in fields(section)}
     on_columns = {"categorical_features", "monotonic_cst", "interaction_cst"}
-    others = {"offset_column", "qid_column", "scoring", "n_jobs", "verbose"}
+    others = {"offset_column", "qid_column", "scoring", "metrics", "n_jobs", "verbose"}
     assert config.parameters.keys() <= in_sections | on_columns | others

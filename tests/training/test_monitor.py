@@ -20,8 +20,8 @@ EVALS = {
 
 
 class WorstError:
-    def bind(self, folds):
-        [scored] = [each.scored for each in folds]
+    def bind(self, watched):
+        scored = watched.scored
         return lambda: -np.abs(scored.scores.read() - scored.labels.y).max()
 
 
@@ -40,7 +40,9 @@ def test_each_set_gets_each_metric_after_each_round():
 
 @pytest.mark.parametrize("metrics", [{}, {"worst": WorstError()}])
 def test_the_first_metric_of_the_last_set_stops_the_fit(metrics):
-    fitted = fit_in(HistGBRegressor(learning_rate=0.3), X, y, evals=EVALS, metrics=metrics)
+    fitted = fit_in(
+        HistGBRegressor(learning_rate=0.3, early_stopping=True), X, y, evals=EVALS, metrics=metrics
+    )
     scores = report_of(fitted).history["last"]["worst" if metrics else "loss"]
     assert 1 < fitted.n_iter_ == np.argmax(scores) < len(scores) - 1 < 100
 

@@ -4,22 +4,30 @@ import numpy as np
 
 from hgbt.binning.mapper import BinMapper
 from hgbt.jit.views import Array
+from hgbt.learners.cpu.linear_leaves import list_terms
 from hgbt.learners.cpu.records import NODE, NONE, Trees
-from hgbt.model.forest import LEVELS, THRESHOLD, Forest, Nodes
+from hgbt.model.forest import LEVELS, NO_TERMS, THRESHOLD, Forest, Nodes
 
 BATCH_NODES = 4096  # that are converted together; as they grow, nodes take thrice the room
 
 
 class ForestBuilder:
     def __init__(
-        self, trees: Trees, mapper: BinMapper, baseline: Array, weight_unit: float
+        self,
+        trees: Trees,
+        mapper: BinMapper,
+        baseline: Array,
+        weight_unit: float,
+        terms: Array | None,
     ) -> None:
+        """`terms` are those of linear leaves."""
         self._trees, self._mapper, self._weight_unit = trees, mapper, weight_unit
-        self._baseline = baseline
+        self._baseline, self._terms = baseline, terms
         self._forests: list[Forest] = []
         # The newest trees, as bytes, which are far quicker to copy than records.
         self._sizes: list[int] = []
-        arrays = trees.nodes, trees.splits, trees.weights, trees.levels
+        arrays = [trees.nodes, trees.splits, trees.weights, trees.levels]
+        arrays += [] if terms is None else [terms]
         self._sources = [array.reshape(-1).view(np.uint8).data for array in arrays]
         self._widths = [array[0, :1].nbytes for array in arrays]
         self._kept = [bytearray() for _ in arrays]
@@ -58,4 +66,8 @@ class ForestBuilder:
         is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
         nodes.weight[:] = weights * self._weight_unit
-        return Forest.layered(self._baseline, starts, nodes, levels)
+        terms = NO_TERMS
+        if self._terms is not None:
+            by_node = np.frombuffer(self._kept[-1]).reshape(-1, *self._terms.shape[2:])
+            terms = list_terms(by_node, mapper.columns)
+        return Forest.layered(self._baseline, starts, nodes, levels, terms)

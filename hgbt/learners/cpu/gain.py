@@ -66,7 +66,16 @@ class Criterion(Struct):
     def best_value(self, gradient: Numbers, hessian: Numbers, node: Node) -> Numbers:
         """Return the value of least loss within a node's bounds."""
         shrunk = gradient - maximum(-self.l1, minimum(self.l1, gradient))
-        return maximum(node.lower, minimum(node.upper, (0.0 - shrunk) / (hessian + self.l2)))
+        value = maximum(node.lower, minimum(node.upper, (0.0 - shrunk) / (hessian + self.l2)))
+        return self.smooth(value, hessian, node)
+
+    @inline
+    def smooth(self, value: Numbers, hessian: Numbers, node: Node) -> Numbers:
+        return value
+
+    @inline
+    def saving_unsplit(self, node: Node) -> float:
+        return 0.0
 
     @inline
     def is_unconstrained(self, gradient: float, hessian: float, node: Node) -> bool:
@@ -125,6 +134,7 @@ class Criterion(Struct):
         gain += self.saving(right_gradient, right_hessian, node.value, right)
         # The second leaf's penalty.
         gain -= self.l2 * node.value * node.value + 2 * self.l1 * abs(node.value)
+        gain -= self.saving_unsplit(node)
         return where((right - left) * float(direction) >= 0.0, gain, 0.0)
 
     @inline
@@ -146,6 +156,28 @@ class Criterion(Struct):
             + sqrt(node.count - split.left_count) / right_hessian
         )
         return abs(left - right) > noise * (1 + minimum(abs(left), abs(right)))
+
+
+class SmoothedCriterion(Criterion):
+    """Draws a child of n rows towards its parent, keeping n / (n + path_smoothing) of the step.
+
+    The rows are estimated from the hessians. The quick formula for gains is then no bound on them.
+    """
+
+    @inline
+    def smooth(self, value: Numbers, hessian: Numbers, node: Node) -> Numbers:
+        prior = self.settings.path_smoothing * node.sum_hessians / node.count
+        return node.value + (value - node.value) * (hessian / (hessian + prior))
+
+    @inline
+    def saving_unsplit(self, node: Node) -> float:
+        """Return what a split would seem to gain from a second step towards the node's own mean."""
+        gradient, hessian = float(node.sum_gradients), float(node.sum_hessians)
+        return self.saving(gradient, hessian, node.value, self.best_value(gradient, hessian, node))
+
+    @inline
+    def is_unconstrained(self, gradient: float, hessian: float, node: Node) -> bool:
+        return False
 
 
 @kernel

@@ -36,6 +36,7 @@ class Grower(Job):
     leaf_rules: JobList  # set the leaves of a finished tree anew
     train_update: Job  # adds the tree to the training rows' scores, and weighs its leaves
     other_updates: JobList  # one for each other set of rows
+    rate: Array  # the round's learning rate
     state: Array  # the round's number, and the output's
     samples_rows: int
     shared_fill_rows: int  # from which threads share a node's rows rather than its features
@@ -64,6 +65,7 @@ class Grower(Job):
         self.pool.reset(output)
         criterion.rescale(output)
         root = self.trees.nodes[output, 0]
+        root.value = 0.0  # towards which it is smoothed
         root.lower = -criterion.max_step
         root.upper = criterion.max_step
         root.count = splitting.sample.n_total
@@ -172,7 +174,7 @@ class Grower(Job):
             self.trees.weights[output, i] = 0
         self.leaf_rules.run(self.team)
         for i in range(n_nodes):
-            nodes[i].value *= self.settings.learning_rate
+            nodes[i].value *= self.rate[0]
         self.team.run(self.train_update)
         self.weigh_nodes(output)
         self.other_updates.run(self.team)

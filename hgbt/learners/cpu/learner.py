@@ -11,16 +11,24 @@ from hgbt.jit.structs import Job, call
 from hgbt.jit.team import JobList, Team, lone_team
 from hgbt.jit.views import Array, aligned_empty
 from hgbt.learners.cpu.cuts import AllCuts, RandomCut
+from hgbt.learners.cpu.earlier_rounds import EarlierRounds
 from hgbt.learners.cpu.exchange import Exchange
 from hgbt.learners.cpu.feature_choice import FeatureChoice
 from hgbt.learners.cpu.fixed_point import FixedPoint
 from hgbt.learners.cpu.forest_builder import ForestBuilder
-from hgbt.learners.cpu.gain import Criterion
+from hgbt.learners.cpu.gain import Criterion, SmoothedCriterion
 from hgbt.learners.cpu.grower import Grower
 from hgbt.learners.cpu.histograms import HistogramBuilder, SharedFill
 from hgbt.learners.cpu.layout import Layout
 from hgbt.learners.cpu.level_noise import LevelNoise
 from hgbt.learners.cpu.level_search import LevelSearch
+from hgbt.learners.cpu.linear_leaves import (
+    MAX_TERMS,
+    N_LINES,
+    LinearScoreUpdate,
+    SlopeFit,
+    read_values,
+)
 from hgbt.learners.cpu.partition import Partition, RowSample, Splitting, shard_bounds
 from hgbt.learners.cpu.queues import POOL_BYTES, HistogramPool, LeafQueue
 from hgbt.learners.cpu.records import Trees
@@ -28,6 +36,7 @@ from hgbt.learners.cpu.refit import LeafRefit, Refitting
 from hgbt.learners.cpu.sampling import RowSampling
 from hgbt.learners.cpu.score_update import ScoreUpdate, TraversingScoreUpdate
 from hgbt.learners.cpu.search import ThresholdSearch
+from hgbt.learners.cpu.shortening import Shortening
 from hgbt.learners.cpu.split_finder import SplitFinder
 from hgbt.learners.host_scores import HostScores
 from hgbt.learners.recipe import Recipe
@@ -80,7 +89,11 @@ class CpuLearner:
         self._weights, weight_unit = np.empty(0, np.int64), 1.0
         if labels.weights is not None:
             self._weights, weight_unit = fix_weights(labels.weights, cluster)
-        self._builder = ForestBuilder(self._trees, train.mapper, baseline, weight_unit)
+        self._baseline, self._rate, self._terms, self._values = baseline, np.zeros(1), None, {}
+        if settings.linear_leaves:
+            self._terms = np.zeros((*self._trees.nodes.shape, N_LINES, MAX_TERMS))
+            self._values = {name: read_values(data, team) for name, data in sets.items()}
+        self._builder = ForestBuilder(self._trees, train.mapper, baseline, weight_unit, self._terms)
         self._exchanges: list[Exchange] = []
         self._growers = [self._assemble(each, POOL_BYTES // len(teams)) for each in teams]
         self._job = _Dispatch(self._growers, n_outputs) if is_apart else self._growers[0]
@@ -99,7 +112,8 @@ class CpuLearner:
             recipe.sampler, recipe.seed, grad_hess, self._sample, team, cluster
         )
 
-    def grow_round(self, number: int) -> None:
+    def grow_round(self, number: int, learning_rate: float) -> None:
+        self._rate[0] = learning_rate
         self._fill_gradients()
         if self._sampling:
             self._sampling.draw(number)
@@ -116,6 +130,12 @@ class CpuLearner:
     def forest(self) -> Forest:
         return self._builder.forest()
 
+    def write_scores(self, name: str, values: Array) -> None:
+        self.scores[name].values[:] = values
+
+    def make_replay(self) -> EarlierRounds:
+        return EarlierRounds(self._trees, self._sets, self._team)
+
     def acts_jointly(self, column: int) -> bool:
         features = np.flatnonzero(self._sets[TRAIN].mapper.columns == column).tolist()
         return any(map(self._noise.acts_jointly, features))
@@ -131,14 +151,15 @@ class CpuLearner:
     def _assemble(self, team: Team, pool_bytes: int) -> Grower:
         recipe, trees, gradients = self._recipe, self._trees, self._gradients
         train, settings, state = self._sets[TRAIN], recipe.trees, np.zeros(2, np.int64)
-        scores, features = self.scores[TRAIN].values, train.columns.features
+        features = train.columns.features
         directions = recipe.constraints.monotonic[train.mapper.columns].astype(np.int64)
 
         partition = Partition(train.columns, trees, self._sample.bounds, team.size)
         fill = SharedFill(
             HistogramBuilder(self._layout, partition, gradients, team.size), team.size
         )
-        criterion = Criterion(settings, recipe.l2_shares, gradients)
+        kind = SmoothedCriterion if settings.path_smoothing else Criterion
+        criterion = kind(settings, recipe.l2_shares, gradients)
         queue = LeafQueue(trees, settings.grow_policy == "depthwise")
         pool = HistogramPool(queue, fill.partial.shape[1:], pool_bytes)
         cuts = RandomCut(recipe.seed, state) if settings.extra_trees else AllCuts()
@@ -149,23 +170,14 @@ class CpuLearner:
             )
         finder = SplitFinder(trees, fill, search, pool.histograms)
 
-        feature_choices, leaf_rules, other_updates = [], [], []
+        feature_choices = []
         if FeatureChoice.is_needed(recipe):
             columns = train.mapper.columns
             feature_choices.append(FeatureChoice(recipe, columns, trees, finder.allowed, state))
         if (cluster := train.labels.cluster).size > 1:
             self._exchanges.append(Exchange([fill.partial, *trees.weights[:, None]], cluster))
-        if len(recipe.loss.leaf_quantiles):
-            refit = LeafRefit(recipe.loss, train.labels.y, scores, partition, gradients, state)
-            leaf_rules.append(Refitting(refit, team, directions, settings.max_delta_step))
-        for name, other in self._sets.items():
-            if name != TRAIN:
-                bounds = shard_bounds(other.labels.n_rows, team.size)
-                own = Partition(other.columns, trees, bounds, team.size)
-                other_updates.append(
-                    TraversingScoreUpdate(own, self.scores[name].values, None, state)
-                )
-        train_update = TraversingScoreUpdate if recipe.sampler else ScoreUpdate
+        updates = {name: self._make_update(name, partition, team, state) for name in self._sets}
+        train_update = updates.pop(TRAIN)
 
         return Grower(
             n_tasks=len(trees.nodes),
@@ -179,13 +191,48 @@ class CpuLearner:
             finder=finder,
             feature_choices=JobList.of(feature_choices),
             exchanges=JobList.of(self._exchanges),
-            leaf_rules=JobList.of(leaf_rules),
-            train_update=train_update(partition, scores, self._weights, state),
-            other_updates=JobList.of(other_updates),
+            leaf_rules=JobList.of(
+                self._list_leaf_rules(partition, criterion, team, directions, state)
+            ),
+            train_update=train_update,
+            other_updates=JobList.of(list(updates.values())),
+            rate=self._rate,
             state=state,
             samples_rows=bool(recipe.sampler),
             shared_fill_rows=self.sharing.shared_fill_rows,
         )
+
+    def _list_leaf_rules(
+        self,
+        partition: Partition,
+        criterion: Criterion,
+        team: Team,
+        directions: Array,
+        state: Array,
+    ) -> list[Job]:
+        recipe, loss = self._recipe, self._recipe.loss
+        if len(loss.leaf_quantiles):
+            y, scores = self._sets[TRAIN].labels.y, self.scores[TRAIN].values
+            refit = LeafRefit(loss, y, scores, partition, self._gradients, state)
+            return [Refitting(refit, team, directions, recipe.trees.max_delta_step)]
+        if self._terms is not None:
+            values = self._values[TRAIN]
+            return [SlopeFit(partition, criterion, values, self._terms, self._rate, state)]
+        if recipe.boosting == "forest" and loss.link != "identity" and not loss.is_custom:
+            return [Shortening(self._trees, loss, self._baseline, state)]
+        return []
+
+    def _make_update(self, name: str, partition: Partition, team: Team, state: Array) -> Job:
+        """`partition` is that of the training rows."""
+        weights, data = self._weights if name == TRAIN else None, self._sets[name]
+        if name != TRAIN:
+            bounds = shard_bounds(data.labels.n_rows, team.size)
+            partition = Partition(data.columns, self._trees, bounds, team.size)
+        arguments = partition, self.scores[name].values, weights, state
+        is_partitioned = name == TRAIN and not self._recipe.sampler
+        if self._terms is not None:
+            return LinearScoreUpdate(*arguments, self._values[name], self._terms, is_partitioned)
+        return (ScoreUpdate if is_partitioned else TraversingScoreUpdate)(*arguments)
 
     def _shared_fill_rows(self, n_threads: int) -> int:
         """Return the size of node that repays the merging of a histogram per thread."""

@@ -17,7 +17,7 @@ from hgbt.jit.permutes import can_permute, permute
 from hgbt.jit.structs import Job, Struct
 from hgbt.jit.vectors import load, minimum, store
 from hgbt.jit.views import Array, copy
-from hgbt.learners.cpu.records import Trees
+from hgbt.learners.cpu.records import NONE, Trees
 from hgbt.table.table import count_below
 
 BEGIN, END = range(2)
@@ -82,6 +82,22 @@ class Partition(Struct):
         for row in range(begin, end):
             rows[row] = row
         self.ranges[shard, 0, BEGIN], self.ranges[shard, 0, END] = begin, end
+
+    @kernel
+    def follow_tree(self, shard: int, output: int, thread: int) -> None:
+        """Take all of a shard's rows to their leaves."""
+        self.restart(shard)
+        for node in range(self.trees.n_nodes[output]):
+            if self.trees.nodes[output, node].left != NONE:
+                self.split(shard, output, node, thread)
+
+    @kernel
+    def rows_before(self, leaf: int) -> int:
+        """Return where a leaf's rows would begin, if the shards' lists were merged."""
+        n_rows = 0
+        for shard in range(len(self.ranges)):
+            n_rows += self.ranges[shard, leaf, BEGIN] - self.bounds[shard]
+        return n_rows
 
     @kernel
     def split(self, shard: int, output: int, node: int, thread: int) -> None:

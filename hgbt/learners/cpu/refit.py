@@ -9,7 +9,7 @@ from hgbt.jit.vectors import maximum, minimum
 from hgbt.jit.views import Array
 from hgbt.learners.cpu.fixed_point import FixedPoint
 from hgbt.learners.cpu.gain import pass_bounds
-from hgbt.learners.cpu.partition import BEGIN, Partition
+from hgbt.learners.cpu.partition import Partition
 from hgbt.learners.cpu.records import NONE
 from hgbt.losses.base import Loss
 from hgbt.numeric.selection import weighted_quantile
@@ -71,9 +71,7 @@ class LeafRefit(Job):
         cells = self.gradients.cells(output)
         bits = self.gradients.count_bits
         targets, scores = self.targets[output % len(self.targets)], self.scores[output]
-        begin = 0
-        for shard in range(len(partition.ranges)):
-            begin += partition.ranges[shard, leaf, BEGIN] - partition.bounds[shard]
+        begin = partition.rows_before(leaf)
         residuals, weights, n_rows = self.residuals[begin:], self.weights[begin:], 0
         for shard in range(len(partition.ranges)):
             rows = partition.rows_of(shard, leaf)

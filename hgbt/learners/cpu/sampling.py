@@ -63,7 +63,7 @@ class RowSampling(Job):
         self.limits[:, CERTAIN] = certain * 2.0**62
         self.limits[:, DRAWN] = (certain + (1 - certain) * drawn) * 2.0**62
         np.divide(1, drawn, self.weights[:, DRAWN], where=drawn > 0)
-        self.state[:] = round_number, True
+        self.state[:] = round_number // self.sampler.period, True
         self.team.do(self)
         self.sample.n_total = int(self.cluster.sum(self.sample.sizes.sum()))
 

@@ -112,10 +112,7 @@ class TraversingScoreUpdate(ScoreUpdate):
         if is_small and end >= TILE and self.write_tests(nodes, output, thread):
             self.replay_rows(nodes, output, begin, end, thread)
             return
-        partition.restart(shard)
-        for node in range(len(nodes)):
-            if nodes[node].left != NONE:
-                partition.split(shard, output, node, thread)
+        partition.follow_tree(shard, output, thread)
         self.add_leaves(shard, output)
 
     @kernel

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import column_or_1d
 
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
+from hgbt.losses.positions import DEFAULT_BIASES, BiasSettings
 from hgbt.losses.ranking import CustomRankingLoss, LambdaRank, Pairwise, queries_of
 from hgbt.metrics.gains import check_relevance, find_gains
 from hgbt.model.side_inputs import SideInputs
@@ -28,6 +30,8 @@ class Ranking(Task):
     gain: Any
     truncation: int | None
     normalize: bool
+    position_regularization: float
+    learning_rate: Any
 
     name = "ranking"
 
@@ -54,6 +58,8 @@ class Ranking(Task):
     def make_loss(self, labels: Labels) -> Loss:
         queries, y = queries_of(labels), labels.y[0]
         find_gains(y, self.gain, queries)  # which refuses labels that `score` could not value
+        if labels.positions is not None and callable(self.loss):
+            raise ValueError("position needs a built-in loss.")
         if callable(self.loss):
             return CustomRankingLoss(self.gain, self.loss, labels)
         n_mixed = np.count_nonzero(queries.highest(y) > -queries.highest(-y))
@@ -61,7 +67,10 @@ class Ranking(Task):
             labels.cluster.warn(
                 "No query has two rows with different labels, so there is no order to learn."
             )
-        return LOSSES[self.loss](self.gain, self.truncation, self.normalize)
+        rate = self.learning_rate
+        rate = float(rate) if isinstance(rate, Real) else DEFAULT_BIASES.learning_rate
+        biases = BiasSettings(rate, self.position_regularization)
+        return LOSSES[self.loss](self.gain, self.truncation, self.normalize, biases)
 
     def count_samples(self, labels: Labels) -> int:
         return len(queries_of(labels))
