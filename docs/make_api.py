@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 import hgbt
-from hgbt import export, metrics, plot
+from hgbt import export, lightgbm, metrics, plot
 
 PAGE = Path(__file__).with_name("api.md")
 ESTIMATORS = [hgbt.HistGBRegressor, hgbt.HistGBClassifier, hgbt.HistGBRanker]
+FUNCTIONS = ["load", "preset", "cross_fit", "from_lightgbm", "from_xgboost", "OptunaPruning"]
 
 
 def describe(thing):
@@ -39,13 +40,13 @@ def render():
         for name, member in inspect.getmembers(estimator):
             function = getattr(member, "fget", member)
             is_ours = inspect.isfunction(function) and function.__module__.startswith("hgbt")
-            if is_ours and not name.startswith("_") and function not in seen:
+            if is_ours and not name.startswith(("_", "onnx_")) and function not in seen:
                 seen.append(function)
                 parts += [heading(name, member), describe(member)]
         if estimator is not ESTIMATORS[0]:
             parts.append("Its other methods and properties are the regressor's.")
-    for module, names in [(hgbt, ["load", "preset"])] + [
-        (module, module.__all__) for module in (metrics, plot, export)
+    for module, names in [(hgbt, FUNCTIONS)] + [
+        (module, module.__all__) for module in (metrics, plot, export, lightgbm)
     ]:
         parts.append(f"## {module.__name__}")
         for name in names:
