@@ -65,7 +65,7 @@ class Parameters:
     min_samples_leaf: int | str = parameter(20, integer(1), AUTO)
     l2_regularization: float | str = parameter(0.0, NON_NEGATIVE, AUTO)
     max_features: float | str = parameter(1.0, SHARE, AUTO)
-    max_bins: int = parameter(255, integer(2, MAX_BINS))
+    max_bins: int | str = parameter(255, integer(2, MAX_BINS), AUTO)
     categorical_features: Any = parameter("from_dtype", one_of("from_dtype"), LIST, NONE)
     monotonic_cst: Any = parameter(None, LIST, DICT, NONE)
     interaction_cst: Any = parameter(None, one_of("pairwise", "no_interactions"), LIST, NONE)

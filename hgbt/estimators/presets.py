@@ -10,6 +10,7 @@ SHARED: dict[str, Any] = {
     "validation_fraction": "auto",
     "max_features": "auto",
     "l2_regularization": "auto",
+    "max_bins": "auto",
     "tol": 1e-3,
     "target_statistics": True,
     "text_features": True,

@@ -81,7 +81,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         The share of rows that "mvs" and "uniform" draw. Where one of them is named, None is 0.5.
     subsample_period : int, default=1
         The number of rounds for which a "uniform" sample is kept.
-    max_bins : int, default=255
+    max_bins : int or "auto", default=255
         The most bins of a numeric feature, beside one for missing values. Up to 65,535.
     categorical_features : "from_dtype", list or None, default="from_dtype"
         Positions, names or a mask. "from_dtype" takes a frame's string and category columns.

@@ -11,6 +11,7 @@ from hgbt.losses.base import Loss
 
 TINY = 50  # rows, below which there are none to hold out or to leave out of a sample
 TINY_ROUNDS = 100
+WIDE = 500  # columns, beyond which fine histograms outgrow the cache
 MAX_ROUNDS = 5000
 REFIT_ROWS = 1_000_000  # beyond which the few held-out rows do not repay a second fit
 FOLD_ROWS = 3000  # that the folds should hold out between them
@@ -42,6 +43,7 @@ def apply_rules(
         "max_leaf_nodes": round(_between(6, math.sqrt(size) / 4, 63)),
         "min_samples_leaf": 14 if is_tiny else 3 if bears_small_leaves else 10,
         "max_features": round(_between(0.1, 2 / math.sqrt(max(1, n_columns)), 0.6), 2),
+        "max_bins": 255 if n_columns <= WIDE else 63,
         "subsample": 1.0 if is_tiny else 0.7,
         "validation_fraction": _between(0.02, 20_000 / n_rows, 0.2),
     }
