@@ -149,12 +149,12 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         """Each watched set's values of each metric: the baseline's, and one for each round run."""
         return as_users_see(self._fitted().report.history)
 
-    def set_params(self, **parameters: Any) -> Self:
+    def set_params(self, **params: Any) -> Self:
         """Set some parameters, as in any scikit-learn estimator."""
-        unknown = sorted(parameters.keys() - vars(self).keys())
+        unknown = sorted(params.keys() - vars(self).keys())
         if unknown and (advice := list_equivalents(unknown, ())):
             raise ValueError(f"Invalid parameters {unknown} for {self!r}.{advice}")
-        return super().set_params(**parameters)
+        return super().set_params(**params)
 
     def _is_warm(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()

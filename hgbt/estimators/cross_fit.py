@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.callback import with_callbacks
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedGroupKFold, check_cv
 
 from hgbt.estimators.base import BaseHistGB, make_config
-from hgbt.estimators.callbacks import progress_bar
+from hgbt.estimators.callbacks import ScikitLearnCallbacks, progress_bar
 from hgbt.estimators.dispatch import is_distributed
 from hgbt.estimators.sets import gather_sets
 from hgbt.jit.views import Array
@@ -59,7 +60,7 @@ def cross_fit(
     Parameters
     ----------
     model : HistGBRegressor, HistGBClassifier or HistGBRanker
-        It is left as it is.
+        It is left as it is. Its callbacks see each round.
     X, y, sample_weight, offset, groups, qid : as in `fit`
     cv : int, splitter or list of splits, default=5
         As in scikit-learn's `cross_val_predict`. A number of folds keeps groups or queries whole.
@@ -82,18 +83,36 @@ def cross_fit(
     gather_sets(model, train, Dataset(None, None), None)
     train = replace(train, y=config.task.check_target(y, "y"))
     splits = _split(model, cv, train, source)
-    with ExitStack() as stack:
-        bars = [stack.enter_context(progress_bar("cross_fit"))] if model.verbose else []
-        context = Context(callbacks=bars, watches_train=return_train_score)
-        if can_share_bins(config):
-            results = fit_folds(config, train, splits, context)
-        else:
-            results = [_fit_apart(config, train, source, split, context) for split in splits]
+    results = _fit_all(model, config, train, source, splits, return_train_score)
     estimators = [clone(model) for _ in results]
     for estimator, fitted in zip(estimators, results, strict=True):
         estimator._keep(fitted)
     predictions = _predict_held_out(results, splits, train, source, model.n_jobs)
     return CrossFit(predictions, estimators, _mean_history([each.history_ for each in estimators]))
+
+
+@with_callbacks
+def _fit_all(
+    model: BaseHistGB,
+    config: Config,
+    train: Dataset,
+    source: Source,
+    splits: list[Split],
+    watches_train: bool,
+) -> list[Fitted]:
+    with ExitStack() as stack:
+        callbacks = [stack.enter_context(progress_bar("cross_fit"))] if model.verbose else []
+        if theirs := ScikitLearnCallbacks.of(model, train):
+            callbacks.append(theirs.watch)
+        context = Context(callbacks=callbacks, watches_train=watches_train)
+        if can_share_bins(config):
+            results = fit_folds(config, train, splits, context)
+        else:
+            results = [_fit_apart(config, train, source, split, context) for split in splits]
+    if theirs:
+        model._keep(results[0])
+        theirs.end_fit()
+    return results
 
 
 def _split(model: BaseHistGB, cv: Any, train: Dataset, source: Source) -> list[Split]:

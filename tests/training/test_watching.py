@@ -192,3 +192,13 @@ def test_optuna_prunes_the_worse_trial(direction, options):
     study.optimize(objective, 3)
     assert [len(each.intermediate_values) > 3 for each in study.trials] == [True, False, True]
     assert study.trials[1].state.name == "PRUNED"
+
+
+def test_cross_fit_can_be_pruned():
+    import optuna
+
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    study = optuna.create_study(pruner=optuna.pruners.ThresholdPruner(upper=0, n_warmup_steps=2))
+    model = hgbt.HistGBRegressor(max_iter=9).set_callbacks(hgbt.OptunaPruning(study.ask()))
+    with pytest.raises(optuna.TrialPruned, match="after round 2"):
+        hgbt.cross_fit(model, X, X[:, 0])
