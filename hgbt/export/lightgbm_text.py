@@ -218,9 +218,12 @@ def _summarise(nodes: Nodes, splits: Array) -> tuple[Array, Array]:
 
 
 def _describe_values(schema: Schema, column: int) -> str:
-    if column not in schema.levels or schema.levels[column].is_ordered:
+    """An importer tells by these which column each list of categories is for."""
+    if (levels := schema.levels.get(column)) is None:
         return "[-inf:inf]"
-    return ":".join(map(str, range(-1, schema.levels[column].n_codes)))
+    if levels.is_ordered:
+        return f"[0:{len(levels) - 1}]"
+    return ":".join(map(str, range(-1, len(levels))))
 
 
 def _escape(name: str) -> str:
