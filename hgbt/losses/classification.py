@@ -21,7 +21,11 @@ def _log_shares(labels: Labels, n_classes: int) -> Array:
 
 def count_members(labels: Labels, n_outputs: int) -> Array:
     """Return each output's number of events, which for a rare class is about its rows."""
-    counts = np.bincount(labels.y[0].astype(np.intp), minlength=max(2, n_outputs))
+    if n_outputs == 1:  # a tenth of the time, in which all other threads would wait
+        n_ones = np.count_nonzero(labels.y[0] == 1)
+        counts = np.array([labels.n_rows - n_ones, n_ones])
+    else:
+        counts = np.bincount(labels.y[0].astype(np.intp), minlength=n_outputs)
     counts = labels.cluster.sum(counts)
     return (counts * (1 - counts / counts.sum()))[:n_outputs]
 

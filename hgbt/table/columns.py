@@ -109,9 +109,14 @@ def outgrows_floats(values: Array) -> bool:
 
 def factorize(values: Array) -> tuple[Array, list]:
     """Return a code for each item, and the distinct items."""
-    if values.dtype.kind in "biu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+    if (
+        values.dtype.kind in "biu"
+        and len(values)
+        and 0 <= values.min() <= (top := int(values.max())) < 2**16
+    ):
         small = values.astype(np.intp, copy=False)
-        is_used = np.bincount(small) > 0
+        is_used = np.zeros(top + 1, bool)
+        is_used[small] = True
         distinct = np.flatnonzero(is_used).astype(values.dtype)
         return (np.cumsum(is_used) - 1).take(small), distinct.tolist()
     if values.dtype.kind in "biuf":

@@ -39,13 +39,14 @@ class Classification(Task):
     def encode_target(self, y: Array, labels: Labels, name: str) -> tuple[Self, Labels]:
         codes, distinct = factorize(y)
         _check_labels(distinct, name)
-        counts = np.bincount(
-            codes if labels.weights is None else codes[labels.weights > 0], minlength=len(distinct)
-        )
-        present = [label for label, count in zip(distinct, counts.tolist(), strict=True) if count]
+        present, n_rows = distinct, len(codes)
+        if labels.weights is not None:
+            counted = codes[labels.weights > 0]
+            present = [distinct[code] for code in np.flatnonzero(np.bincount(counted)).tolist()]
+            n_rows = len(counted)
         if (classes := self.classes) is None:
             found = sorted(set().union(*labels.cluster.gather(present)))
-            _check_class_count(len(found), int(labels.cluster.sum(counts.sum())))
+            _check_class_count(len(found), int(labels.cluster.sum(np.array(n_rows))))
             is_text = y.dtype.kind == "O" and isinstance(found[0], str)
             classes = np.array(found, y.dtype if is_text or y.dtype.kind not in "OU" else None)
         numbers = {label: number for number, label in enumerate(classes.tolist())}
