@@ -24,6 +24,8 @@ class Booster:
     best_iteration: int = 0
     best_score: dict[str, dict[str, float]] = field(default_factory=dict)
     names: list[str] | None = None  # given to `fit`
+    gain_unit: float = 1.0  # LightGBM's gain for one of hgbt's
+    coded: list[Any] = field(default_factory=list)  # categories that an array would give as codes
 
     def predict(
         self,
@@ -36,6 +38,11 @@ class Booster:
         validate_features: bool = False,
     ) -> Array:
         """Names are always validated. As in LightGBM, any `init_score` is left out."""
+        if self.coded and not hasattr(data, "columns"):
+            raise ValueError(
+                "LightGBM would take an array to hold the codes of the categories of "
+                f"{self.coded}, and hgbt their values. Give a frame, as in fit."
+            )
         estimator = self._with_rounds(start_iteration, num_iteration)
         model = estimator._fitted_model
         if pred_leaf:
@@ -48,13 +55,16 @@ class Booster:
         found = estimator._predict(data, 0 if model.side.needs_offset else None, None, is_raw)
         return found[:, 1] if model.link.name == "logit" and not is_raw else found
 
-    def feature_importance(self, importance_type: str = "split") -> Array:
-        estimator = self.get_estimator()
+    def feature_importance(
+        self, importance_type: str = "split", iteration: int | None = None
+    ) -> Array:
+        estimator = self._with_rounds(0, iteration)
         if importance_type not in ("split", "gain"):
             raise ValueError(f"importance_type must be 'split' or 'gain'; got {importance_type!r}.")
         if importance_type == "split":
             return estimator.split_counts_
-        return estimator.feature_importances_ * self._forest().nodes.gain.sum()
+        total = estimator._fitted_model.forest.nodes.gain.sum()
+        return estimator.feature_importances_ * total * self.gain_unit
 
     def feature_name(self) -> list[str]:
         numbered = (f"Column_{place}" for place in range(self.num_feature()))
@@ -78,6 +88,9 @@ class Booster:
         estimator = self._with_rounds(start_iteration, num_iteration)
         model = estimator._fitted_model
         model = replace(model, side=replace(model.side, needs_offset=False))
+        if self.names:
+            schema = replace(model.features.schema, names=self.names)
+            model = replace(model, features=replace(model.features, schema=schema))
         return to_lightgbm(model, raw_score=callable(estimator.loss))
 
     def save_model(

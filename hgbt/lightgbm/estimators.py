@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from inspect import signature
+from operator import getitem
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,9 +22,15 @@ from hgbt.jit.views import Array
 from hgbt.lightgbm.booster import Booster
 from hgbt.lightgbm.callbacks import early_stopping, find_rates, record_evaluation
 from hgbt.lightgbm.metrics import list_metrics
-from hgbt.lightgbm.parameters import gather, translate
+from hgbt.lightgbm.parameters import gather, translate, unit_of_gains
 from hgbt.lightgbm.rounds import Rounds
-from hgbt.lightgbm.sets import find_categoricals, list_classes, read_sets, unit_of_hessians
+from hgbt.lightgbm.sets import (
+    find_categoricals,
+    list_classes,
+    list_coded_columns,
+    read_sets,
+    unit_of_hessians,
+)
 from hgbt.model.model import TRAIN, Fitted, ModelView
 from hgbt.training.fit import Context, fit
 
@@ -96,8 +103,10 @@ class LGBMModel(BaseEstimator):
         parameters["min_hessian_leaf"] /= unit_of_hessians(train, parameters)
         estimator = self._kind(**parameters | {"max_iter": parameters["max_iter"] + n_earlier})
         rounds = Rounds(found, names, metrics, callbacks, partial(_holding, estimator))
-        context = Context(callbacks=[rounds.watch], watches_train=TRAIN in names)
-        config = make_config(estimator)
+        context = Context(
+            callbacks=[rounds.watch], watches_train=TRAIN in names, watches_alone=TRAIN in names
+        )
+        config = make_config(estimator).with_values(uses_unlisted_columns=False)
         self.estimator_ = _holding(estimator, fit(config, train, evals, context, earlier))
 
         self.objective_, self.evals_result_ = found["loss"], record
@@ -105,7 +114,11 @@ class LGBMModel(BaseEstimator):
         for name, metric, value, *_ in rounds.results:
             self.best_score_.setdefault(name, {})[metric] = value
         given = arguments["feature_name"]
-        self._names = None if isinstance(given, str) else list(given)
+        self._booster_fields: dict[str, Any] = {
+            "names": None if isinstance(given, str | None) else list(given),
+            "gain_unit": unit_of_gains(parameters, found, len(classes)),
+            "coded": list_coded_columns(arguments["X"]),
+        }
         return self
 
     def _take_schedule(self, callbacks: Any, found: dict[str, Any], n_earlier: int) -> list[Any]:
@@ -137,8 +150,8 @@ class LGBMModel(BaseEstimator):
         """The commonest methods of LightGBM's `Booster`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        getter = partial(getattr, self, "estimator_")
-        return Booster(getter, None, self.best_iteration_, self.best_score_, self._names)
+        getter = partial(getitem, [self.estimator_], 0)  # which a later fit does not change
+        return Booster(getter, None, self.best_iteration_, self.best_score_, **self._booster_fields)
 
     feature_name_ = property(lambda self: self.booster_.feature_name())
     feature_names_in_ = property(lambda self: self.booster_.get_estimator().feature_names_in_)

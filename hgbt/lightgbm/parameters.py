@@ -31,6 +31,7 @@ SEEDS |= {"drop_seed", "data_random_seed", "data_seed", "objective_seed"}
 # They say how LightGBM should work, and not what model it should make.
 MOOT = {"force_col_wise", "force_row_wise", "deterministic", "feature_pre_filter", "metric_freq"}
 MOOT |= {"histogram_pool_size", "hist_pool_size", "is_enable_sparse", "enable_sparse"}
+MOOT |= {"silent", "verbose_eval", "save_binary"}
 # Only these values are accepted. hgbt finds bins and splits on levels by its own rules.
 FIXED: dict[str, Any] = {
     **dict.fromkeys(["subsample_for_bin", "bin_construct_sample_cnt"], 200_000),
@@ -60,6 +61,7 @@ ONLY_FOR = {
     "regression": ["tweedie_power"],
     "ranking": ["gain", "truncation", "normalize", "position_regularization"],
 }
+SPELLINGS = {"true": True, "+": True, "false": False, "-": False}
 DEFAULT_ALPHA, POISSON_MARGIN = 0.9, 0.7
 
 
@@ -68,6 +70,8 @@ def gather(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, A
     found = {NAMES[name]: value for name, value in defaults.items() if name in NAMES}
     sources: dict[str, str] = {}
     for name, value in given.items():
+        if isinstance(value, str):
+            value = SPELLINGS.get(value.lower(), value)
         if name in FIXED and value is not None and value != FIXED[name]:
             raise ValueError(f"hgbt cannot honour {name}={value!r}; leave it out.")
         if value is None or name in FIXED or name in MOOT or name in SEEDS:
@@ -107,8 +111,8 @@ def translate(found: Mapping[str, Any], task: str, n_classes: int) -> dict[str, 
     if not any(own.get("monotonic_cst", [1])):
         del own["monotonic_cst"]
     for name in "extra_trees", "linear_leaves", "bundle_features", "normalize":
-        if own.get(name) in (0, 1, "true", "false"):
-            own[name] = own[name] in (1, "true")
+        if own.get(name) in (0, 1):
+            own[name] = bool(own[name])
     # LightGBM, too, has no use for the parameters of another kind of model.
     unused = {name for other, names in ONLY_FOR.items() if other != task for name in names}
     unused |= {"n_iter_no_change", "metrics"}  # which callbacks see to
@@ -158,13 +162,23 @@ def _translate_sampling(found: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _match_sums(own: dict[str, Any], found: Mapping[str, Any], n_classes: int) -> dict[str, Any]:
+def _find_factors(own: Mapping[str, Any], found: Mapping[str, Any], n_classes: int) -> tuple:
     """LightGBM enlarges some hessians, and does not weigh a bagged row for those left out."""
     factor, share = 1.0, own["subsample"] or 1.0
     if own["loss"] == "poisson":
         factor = math.exp(found.get("poisson_max_delta_step", POISSON_MARGIN))
     elif own["loss"] == "log_loss" and n_classes > 2:
         factor = n_classes / (n_classes - 1)
+    return factor, share
+
+
+def unit_of_gains(own: Mapping[str, Any], found: Mapping[str, Any], n_classes: int) -> float:
+    factor, share = _find_factors(own, found, n_classes)
+    return share / factor
+
+
+def _match_sums(own: dict[str, Any], found: Mapping[str, Any], n_classes: int) -> dict[str, Any]:
+    factor, share = _find_factors(own, found, n_classes)
     rate = own["learning_rate"]
     return own | {
         "learning_rate": [each / factor for each in rate]

@@ -8,6 +8,7 @@ from typing import Any
 from hgbt.lightgbm.booster import Booster
 from hgbt.lightgbm.callbacks import CallbackEnv, Results
 from hgbt.lightgbm.metrics import EvalResult, bind_metrics
+from hgbt.lightgbm.sets import UNBALANCED
 from hgbt.model.model import TRAIN, Fitted
 from hgbt.training.monitor import RoundCallback
 from hgbt.training.progress import Progress
@@ -29,10 +30,11 @@ class Rounds(RoundCallback):
         # As in LightGBM, the training rows come first.
         self._evaluations = [
             (self.names[key], evaluation)
-            for key in sorted(self.names, key=lambda key: key != TRAIN)
+            for key in sorted(self.names, key=lambda key: key not in (TRAIN, UNBALANCED))
             for evaluation in bind_metrics(self.metrics, monitor.sets[key][0], task, self.found)
         ]
-        self._booster = Booster(lambda: self.hold(progress.as_it_stands()), self.names.get(TRAIN))
+        train_name = self.names.get(TRAIN, self.names.get(UNBALANCED))
+        self._booster = Booster(lambda: self.hold(progress.as_it_stands()), train_name)
         self._limits = monitor.n_rounds, progress.max_rounds
         in_order = sorted(self.callbacks, key=lambda each: getattr(each, "order", -1))
         self._before = [each for each in in_order if getattr(each, "before_iteration", False)]

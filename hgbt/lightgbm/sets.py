@@ -1,6 +1,7 @@
 """The arguments of LightGBM's `fit`, as sets of rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from hgbt.training.rows import Dataset
 from hgbt.training.tasks.classification import Classification, as_labels
 
 PER_SET = "names", "sample_weight", "class_weight", "init_score", "group"
+UNBALANCED = "training rows"  # without scale_pos_weight, which LightGBM's metrics do not see
 
 
 def list_classes(y: Any) -> list:
@@ -32,16 +34,17 @@ def read_sets(
     if is_distributed(X):
         raise TypeError("hgbt.lightgbm takes rows in memory. On Dask, use hgbt's own estimators.")
     weights = _weigh(y, arguments["sample_weight"], found["class_weight"])
-    if classes and (balance := _find_balance(y, found, classes)):
-        weights = _weigh(y, weights, balance)
+    balance = _find_balance(y, found, classes) if classes else None
     qid = _to_ids(arguments["group"], y, "group") if is_ranking else None
-    train = Dataset(X, y, weights, _to_offset(arguments["init_score"], y), qid=qid)
+    given = Dataset(X, y, weights, _to_offset(arguments["init_score"], y), qid=qid)
+    train = replace(given, sample_weight=_weigh(y, weights, balance)) if balance else given
 
-    evals, names = {}, {}
+    evals, names = dict[str, Dataset](), {}
     for place, (own_X, own_y) in enumerate(_list_pairs(arguments)):
         own = {name: _item(arguments.get(f"eval_{name}"), place) for name in PER_SET}
         if own_X is X and own_y is y:
-            names[TRAIN] = own["names"] or "training"
+            names[UNBALANCED if balance else TRAIN] = own["names"] or "training"
+            evals |= {UNBALANCED: given} if balance else {}
             continue
         weights = _weigh(own_y, own["sample_weight"], own["class_weight"])
         offset = _to_offset(own["init_score"], own_y)
@@ -86,12 +89,16 @@ def _weigh(y: Any, weights: Any, class_weight: Any) -> Any:
 def _find_balance(y: Any, found: Mapping[str, Any], classes: list) -> dict[Any, float]:
     factor, is_unbalanced = (
         found.get("scale_pos_weight", 1),
-        found.get("is_unbalance") in (1, "true"),
+        found.get("is_unbalance"),
     )
     if factor == 1 and not is_unbalanced:
         return {}
     if len(classes) != 2 or (is_unbalanced and factor != 1):
         raise ValueError("Give scale_pos_weight or is_unbalance, and only for two classes.")
+    if callable(found["loss"]):
+        raise ValueError(
+            "A function as objective must apply scale_pos_weight or is_unbalance itself."
+        )
     if not is_unbalanced:
         return dict(zip(classes, (1, factor), strict=True))
     counts = {label: np.count_nonzero(as_labels(y) == label) for label in classes}
@@ -111,7 +118,10 @@ def _to_offset(scores: Any, y: Any) -> Any:
 
 
 def find_categoricals(arguments: Mapping[str, Any], found: Mapping[str, Any]) -> Any:
-    given, names = arguments["categorical_feature"], arguments["feature_name"]
+    given, names = (
+        "auto" if arguments[name] is None else arguments[name]
+        for name in ("categorical_feature", "feature_name")
+    )
     if not isinstance(names, str) and len(names) != np.shape(arguments["X"])[1]:
         raise ValueError("feature_name needs a name for each column.")
     if isinstance(given, str):
@@ -123,6 +133,17 @@ def find_categoricals(arguments: Mapping[str, Any], found: Mapping[str, Any]) ->
         given = listed if given.startswith("name:") else map(int, listed)
     places = {} if isinstance(names, str) else {name: place for place, name in enumerate(names)}
     return [places.get(each, each) for each in given] or "from_dtype"
+
+
+def list_coded_columns(X: Any) -> list[Any]:
+    """List pandas' category columns of numbers that are not their own codes."""
+    return [
+        name
+        for name, dtype in (X.dtypes.items() if hasattr(X, "select_dtypes") else ())
+        if hasattr(dtype, "categories")
+        and dtype.categories.dtype.kind in "iuf"
+        and not np.array_equal(dtype.categories, range(len(dtype.categories)))
+    ]
 
 
 def unit_of_hessians(train: Dataset, parameters: Mapping[str, Any]) -> float:

@@ -16,7 +16,9 @@ from hgbt.table.sources import Source, find_column
 def find_constraints(parameters: Mapping[str, Any], source: Source) -> Constraints:
     return Constraints(
         _find_directions(parameters["monotonic_cst"], source),
-        _find_interactions(parameters["interaction_cst"], source),
+        _find_interactions(
+            parameters["interaction_cst"], source, parameters.get("uses_unlisted_columns", True)
+        ),
     )
 
 
@@ -64,7 +66,10 @@ def _find_directions(constraints: Any, source: Source) -> Array:
     return directions
 
 
-def _find_interactions(constraints: Any, source: Source) -> list[set[int]] | int | None:
+def _find_interactions(
+    constraints: Any, source: Source, uses_unlisted: bool
+) -> list[set[int]] | int | None:
+    """In scikit-learn the columns that no list has form a set. LightGBM does not use them."""
     if constraints is None or isinstance(constraints, str):
         return {"pairwise": 2, "no_interactions": 1, None: None}[constraints]
     if not all(map(is_list, constraints)):
@@ -72,4 +77,5 @@ def _find_interactions(constraints: Any, source: Source) -> list[set[int]] | int
             f"interaction_cst must be a list of lists of columns; got {constraints!r}."
         )
     sets = [{find_column(source, key, "interaction_cst") for key in keys} for keys in constraints]
-    return [*sets, set(range(source.n_columns)).difference(*sets)]
+    unlisted = set(range(source.n_columns)).difference(*sets)
+    return [*sets, unlisted] if uses_unlisted or not sets else sets

@@ -37,6 +37,7 @@ class Context:
     callbacks: Sequence[Callback] = ()  # of the final booster
     search_callbacks: Sequence[Callback] = ()  # of the folds that find max_iter="auto"
     watches_train: bool = True  # whenever it watches any rows
+    watches_alone: bool = False  # the training rows, even without other sets or metrics
     checkpoint: Checkpoint | None = None  # of an interrupted run of the same fit
 
 
@@ -120,7 +121,9 @@ def _watch_search(config: Config, context: Context) -> Watch:
 def _choose_watched(
     config: Config, plan: Plan, sets: Mapping[str, Rows], context: Context
 ) -> Mapping[str, Rows]:
-    if not (plan.stops_by or len(sets) > 1 or config.parameters["metrics"]):
+    if not (
+        plan.stops_by or len(sets) > 1 or config.parameters["metrics"] or context.watches_alone
+    ):
         return {}
     return {name: rows for name, rows in sets.items() if context.watches_train or name != TRAIN}
 

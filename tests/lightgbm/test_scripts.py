@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
 import hgbt
@@ -138,7 +139,7 @@ def test_leaves_contributions_and_gains():
     first, second = (
         run(each, "multiclass", {"importance_type": "gain"}) for each in (ours, lightgbm)
     )
-    assert_allclose(first.feature_importances_ * 2 / 3, second.feature_importances_, 1e-3)
+    assert_allclose(first.feature_importances_, second.feature_importances_, 1e-3)
     found, expected = (
         each.predict(X, pred_contrib=True).reshape(-1, 3, 5) for each in (first, second)
     )
@@ -206,7 +207,7 @@ def test_signatures_are_lightgbms(name):
     "options",
     [
         {"cat_l2": 1},
-        {"device": "gpu"},
+        {"device": "tpu"},
         {"zero_as_missing": True},
         {"objective": "fair"},
         {"num_leafs": 3},
@@ -235,3 +236,57 @@ def test_errors_name_the_equivalent():
     for message, call in calls.items():
         with pytest.raises((TypeError, ValueError, AttributeError), match=message):
             call()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("binary", {"scale_pos_weight": 3}),
+        ("binary", {"is_unbalance": "True"}),
+        ("LGBMRegressor", {"interaction_constraints": [[0], [1, 3]]}),
+    ],
+)
+def test_weights_of_classes_and_unlisted_columns_count_as_in_lightgbm(kind, options):
+    found, expected = run(ours, kind, options), run(lightgbm, kind, options)
+    if "interaction_constraints" in options:
+        assert_alike(found, expected)
+    for name, series in expected.evals_result_.items():  # LightGBM starts from the unweighted mean
+        for metric, values in series.items():
+            assert_allclose(found.evals_result_[name][metric][-1], values[-1], 0.2)
+    if kind == "binary":
+        loss = log_loss(TARGETS[kind](SIGNAL), found.predict_proba(X))
+        assert_allclose(found.best_score_["training"]["binary_logloss"], loss)
+
+
+def test_the_training_rows_can_be_watched_alone():
+    model = ours.LGBMRegressor(**QUICK)
+    model.fit(X, SIGNAL, eval_set=[(X, SIGNAL)], feature_name=None, categorical_feature=None)
+    assert_allclose(model.best_score_["training"]["l2"], np.mean((model.predict(X) - SIGNAL) ** 2))
+
+
+def test_a_booster_keeps_its_model_and_its_names():
+    model = ours.LGBMRegressor(**QUICK).fit(X, SIGNAL, feature_name=[*"abcd"])
+    booster, expected = model.booster_, model.predict(X)
+    model.fit(X, -SIGNAL)
+    assert_array_equal(pickle.loads(pickle.dumps(booster)).predict(X), expected)
+    assert lightgbm.Booster(model_str=booster.model_to_string()).feature_name() == [*"abcd"]
+
+
+def test_an_array_that_may_hold_codes_or_categories_is_refused():
+    frame = pd.DataFrame(X, columns=[*"abcd"]).astype({"a": "category"})
+    with pytest.raises(ValueError, match=r"codes of the categories of \['a'\]"):
+        ours.LGBMRegressor(**QUICK).fit(frame, SIGNAL).predict(X)
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_saved_model_with_categories_comes_back(is_ordered, tmp_path):
+    frame = pd.DataFrame(X, columns=[*"abcd"])
+    for name in "ac":
+        words = [f"level {12 - each:02}" for each in range(13)]
+        frame[name] = pd.Categorical.from_codes(
+            frame[name].astype(int), words, is_ordered and name == "c"
+        )
+    model = ours.LGBMRegressor(**QUICK).fit(frame, SIGNAL)
+    model.booster_.save_model(tmp_path / "model.txt")
+    imported = hgbt.from_lightgbm(tmp_path / "model.txt")
+    assert_allclose(imported.predict(frame), model.predict(frame), atol=1e-12)
