@@ -1,3 +1,4 @@
+# The tests need Python 3.14, as .python-version says: onnxruntime has no build for 3.15 yet.
 PYTHON ?= python3
 BIN := .venv/bin
 

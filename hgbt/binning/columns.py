@@ -73,7 +73,7 @@ class BinnedColumns(Struct):
         if len(sparse):
             team.do(_SparseBinning(self, table, mapper, sparse, team))
 
-    def take(self, rows: Array) -> "BinnedColumns":
+    def take(self, rows: Array) -> BinnedColumns:
         """Copy some rows, which are distinct and in order."""
         part = copy.copy(self)
         part.n_rows = len(rows)
@@ -88,7 +88,7 @@ class BinnedColumns(Struct):
 
     def rebinned(
         self, table: Table, mapper: BinMapper, columns: Collection[int], team: Team
-    ) -> "BinnedColumns":
+    ) -> BinnedColumns:
         """Return the bins of a table that differs from this one's in some columns only."""
         other, is_changed = copy.copy(self), np.isin(mapper.columns, list(columns))
         other.bytes, other.words = self.bytes.copy(), self.words.copy()
@@ -103,7 +103,7 @@ class BinnedColumns(Struct):
         self.features["place"][members] = np.arange(len(members))
         return len(members)
 
-    def bundled(self, settings: BinSettings) -> tuple["BinnedColumns", list[Array]]:
+    def bundled(self, settings: BinSettings) -> tuple[BinnedColumns, list[Array]]:
         """Move sparse features into shared bytes where that pays, and list each one's members."""
         if not len(self.spans) or not settings.bundle_features:
             return self, []

@@ -23,28 +23,28 @@ class BinnedData:
     @staticmethod
     def fit(
         table: Table, labels: Labels, is_categorical: Array, settings: BinSettings, team: Team
-    ) -> "BinnedData":
+    ) -> BinnedData:
         """Find the bins of a table, and bin it."""
         mapper, table = fit_bins(
             table, labels.weights, is_categorical, settings, team, labels.cluster
         )
         return BinnedData(mapper, BinnedColumns(table, mapper, team), labels)
 
-    def bin(self, table: Table, labels: Labels, team: Team) -> "BinnedData":
+    def bin(self, table: Table, labels: Labels, team: Team) -> BinnedData:
         """Put other rows into the same bins."""
         columns = BinnedColumns(self.mapper.compress(table, team), self.mapper, team)
         return BinnedData(self.mapper, columns, labels)
 
-    def take(self, rows: Array) -> "BinnedData":
+    def take(self, rows: Array) -> BinnedData:
         scores = None if self.scores is None else self.scores.take(rows, axis=1)
         columns, labels = self.columns.take(rows), self.labels.take(rows)
         return replace(self, columns=columns, labels=labels, scores=scores)
 
-    def rebinned(self, table: Table, columns: Collection[int], team: Team) -> "BinnedData":
+    def rebinned(self, table: Table, columns: Collection[int], team: Team) -> BinnedData:
         """Take some columns from another table of the same rows."""
         return replace(self, columns=self.columns.rebinned(table, self.mapper, columns, team))
 
-    def bundled(self, settings: BinSettings) -> "BinnedData":
+    def bundled(self, settings: BinSettings) -> BinnedData:
         """Prepare rows to grow trees on. With conflicts, bundles are not exact enough to score."""
         if self.labels.cluster.size > 1:  # processes must agree on the histogram's layout
             return self

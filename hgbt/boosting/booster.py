@@ -31,20 +31,20 @@ class ScoredRows:
     scores: Scores
     team: Team
 
-    def at_baseline(self) -> "ScoredRows":
+    def at_baseline(self) -> ScoredRows:
         return self._at(self.labels.starting_scores(self.baseline))
 
-    def frozen(self) -> "ScoredRows":
+    def frozen(self) -> ScoredRows:
         return self._at(self.scores.read().copy())
 
-    def take(self, rows: Array) -> "ScoredRows":
+    def take(self, rows: Array) -> ScoredRows:
         taken = replace(self, labels=self.labels.take(rows))
         return taken.computed_by(lambda: self.scores.read().take(rows, axis=1))
 
-    def computed_by(self, read: Callable[[], Array]) -> "ScoredRows":
+    def computed_by(self, read: Callable[[], Array]) -> ScoredRows:
         return replace(self, scores=ComputedScores(read, self.labels, self.loss, self.team))
 
-    def _at(self, values: Array) -> "ScoredRows":
+    def _at(self, values: Array) -> ScoredRows:
         return replace(self, scores=HostScores(values, self.labels, self.loss, self.team))
 
     def bind_row_losses(self) -> Callable[[], Array]:

@@ -79,4 +79,4 @@ def _read_mixed(boosters: Sequence[Booster], weights: Sequence[float], name: str
 
 
 def _mix(scores: Sequence[Array], weights: Any) -> Array:
-    return reduce(np.add, map(np.multiply, scores, weights))
+    return reduce(np.add, map(np.multiply, scores, weights, strict=True))

@@ -22,7 +22,7 @@ class ScikitLearnCallbacks(RoundCallback):
         self._arguments = {"estimator": estimator, "X": train.X, "y": train.y, "metadata": metadata}
 
     @classmethod
-    def of(cls, estimator: Any, train: Dataset) -> "ScikitLearnCallbacks | None":
+    def of(cls, estimator: Any, train: Dataset) -> ScikitLearnCallbacks | None:
         return cls(estimator, train) if has_callbacks(estimator) else None
 
     @contextmanager

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from hgbt.training.automatic import is_auto
 from hgbt.training.config import Config
 from hgbt.training.rows import Dataset
 from hgbt.training.splits import is_splitter
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Parameters with values that need all rows in one process, and what to do instead.
 LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -111,7 +109,7 @@ def _query_ids(qid_column: int | str | None, blocks: dict[str, Any]) -> Array:
     return read_ids(source, find_column(source, qid_column, "qid_column"))
 
 
-def lazy_on_dask(method: Method) -> Method:
+def lazy_on_dask[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a method with a result for each row return a Dask collection if X is one."""
 
     @wraps(method)

@@ -115,7 +115,7 @@ def _opened(x: Any, content: bytes | None) -> Iterator[BinaryIO]:
             raise ValueError(f"Cannot import {subject}: {error}.") from None
 
 
-def _finish(imported: "Imported", x: Any) -> Any:
+def _finish(imported: Imported, x: Any) -> Any:
     model, parameters, objective = imported
     classes = np.array(getattr(x, "classes_", ()))
     if model.classes is not None and classes.shape == model.classes.shape:

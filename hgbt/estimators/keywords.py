@@ -3,9 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from inspect import signature
-from typing import Any, TypeVar, cast
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, cast
 
 # All of LightGBM's names for each parameter. `hgbt.lightgbm` translates by this table.
 LIGHTGBM = {
@@ -95,7 +93,7 @@ def list_equivalents(keywords: Iterable[str], known: Collection[str]) -> str:
     return "".join(f" For LightGBM's or XGBoost's {each}, use {ours[each]}." for each in unknown)
 
 
-def names_equivalents(method: Method) -> Method:
+def names_equivalents[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:

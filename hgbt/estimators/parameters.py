@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from functools import cache
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from hgbt.boosting.schemes import SCHEMES
 from hgbt.estimators.constraints import (
@@ -38,11 +38,9 @@ from hgbt.table.checks import is_list
 from hgbt.table.levels import MAX_BINS
 from hgbt.training.config import MAX_LEAVES
 
-Class = TypeVar("Class", bound=type)
-
 
 @dataclass_transform(eq_default=False)
-def estimator(kind: Class) -> Class:
+def estimator[Class: type](kind: Class) -> Class:
     """A dataclass writes scikit-learn's kind of constructor, so a parameter is listed once."""
     made: Any = dataclass(repr=False, eq=False)(kind)
     made.__init__ = names_equivalents(made.__init__)

@@ -36,7 +36,7 @@ class Shares(Struct):
         self.shares = shares
 
     @staticmethod
-    def alike(starts: Array, cells: Array) -> "Shares":
+    def alike(starts: Array, cells: Array) -> Shares:
         sizes = np.diff(starts)
         return Shares(starts, cells, (1 / sizes).repeat(sizes))
 

@@ -64,7 +64,7 @@ def partial_dependence(
         )
     if X is None:
         places = np.indices(shape).reshape(len(grids), -1)
-        values = walk(forest, features, list(map(Grid.take, grids, places)), n_jobs)
+        values = walk(forest, features, list(map(Grid.take, grids, places, strict=True)), n_jobs)
     else:
         values = _average_over(model, source, table, grids, n_jobs)
     return PartialDependence(

@@ -42,7 +42,9 @@ def describe_rows(schema: Schema, source: Source, table: Table) -> tuple[Array, 
         if kind == "time":
             dates = np.datetime_as_string(as_users(schema, index, numbers[:, index]), "auto")
             numbers[:, index] = 1970 + numbers[:, index] / YEAR
-            labels[index] = np.fromiter(map(_year, numbers[:, index], dates.tolist()), object)
+            labels[index] = np.fromiter(
+                map(_year, numbers[:, index], dates.tolist(), strict=True), object
+            )
     display = numbers.astype(object) if labels else None
     for index, own in labels.items():
         assert display is not None

@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     numbers: Array  # as the trees see them
 
     @staticmethod
-    def of(schema: Schema, column: int, values: Any, warn: Warn = warnings.warn) -> "Grid":
+    def of(schema: Schema, column: int, values: Any, warn: Warn = warnings.warn) -> Grid:
         """Read values as `predict` would in that column."""
         name = schema.name_of(column)
         if not is_list(values) or getattr(values, "ndim", 1) != 1 or not len(values):
@@ -51,11 +51,11 @@ class Grid(NamedTuple):
         return Grid(column, array, opened, table.to_numpy(np.zeros(1), lone_team())[0])
 
     @staticmethod
-    def trusted(schema: Schema, column: int, values: Array) -> "Grid":
+    def trusted(schema: Schema, column: int, values: Array) -> Grid:
         """For values that come from the model, about which the user needs no warning."""
         return Grid.of(schema, column, values, lambda _: None)
 
-    def take(self, places: Array) -> "Grid":
+    def take(self, places: Array) -> Grid:
         opened = replace(self.opened, values=self.opened.values[places])
         return Grid(self.column, self.values[places], opened, self.numbers[places])
 

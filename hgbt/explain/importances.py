@@ -17,7 +17,7 @@ class Players(NamedTuple):
     members: Array
 
     @staticmethod
-    def find(forest: Forest, features: Features) -> "Players":
+    def find(forest: Forest, features: Features) -> Players:
         used, places = np.unique(forest.nodes.column[forest.nodes.is_split], return_inverse=True)
         origins = [tuple(sorted(set(features.origins_of(column)))) for column in used.tolist()]
         numbers = {player: number for number, player in enumerate(sorted(set(origins)))}

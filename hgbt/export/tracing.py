@@ -33,32 +33,32 @@ class Traced(NDArrayOperatorsMixin):
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name
 
-    def apply(self, operator: str, *inputs: Any, **options: Any) -> "Traced":
+    def apply(self, operator: str, *inputs: Any, **options: Any) -> Traced:
         names = [each.name if isinstance(each, Traced) else _constant(each) for each in inputs]
         return Traced(self.graph, self.graph.apply(operator, *names, **options))
 
-    def astype(self, _: Any) -> "Traced":
+    def astype(self, _: Any) -> Traced:
         return self
 
-    def cast(self, dtype: type) -> "Traced":
+    def cast(self, dtype: type) -> Traced:
         return self.apply("Cast", self, to=self.graph.type_of(dtype))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Traced":
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Traced:
         if ufunc is np.fmin:  # of values that may be NaN, and a limit
             return self.apply("Where", inputs[0] < inputs[1], *inputs)
         return self.apply(OPERATORS[ufunc], *inputs)
 
-    def __array_function__(self, function: Any, types: Any, inputs: tuple, _: Any) -> "Traced":
+    def __array_function__(self, function: Any, types: Any, inputs: tuple, _: Any) -> Traced:
         if function is np.where:
             return self.apply("Where", *inputs)
         if function is np.take_along_axis:
             return self._index(inputs[0])
         return self._search(*inputs) if function is np.searchsorted else NotImplemented
 
-    def _index(self, values: Any) -> "Traced":
+    def _index(self, values: Any) -> Traced:
         return self.apply("Gather", values, self.cast(np.int64))
 
-    def _search(self, ordered: Array, _: Any, side: str = "left") -> "Traced":
+    def _search(self, ordered: Array, _: Any, side: str = "left") -> Traced:
         n_steps = len(ordered).bit_length()
         padded = self.apply("Identity", np.append(ordered, [np.inf] * (2**n_steps - len(ordered))))
         n_before = self.apply("Where", self == self, 0, 0)

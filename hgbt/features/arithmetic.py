@@ -12,7 +12,6 @@ from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from random import Random
-from typing import TypeVar
 
 import numpy as np
 
@@ -37,7 +36,6 @@ PRIOR_ROWS = 5.0  # a group's mean is shrunk as if it had this many more rows, o
 LEAST_SHARE = 0.002  # of all gain, that a formula needs
 
 Gains = dict[Formula, float]
-Item = TypeVar("Item")
 
 
 class Screening:
@@ -171,7 +169,7 @@ class _Drawing:
     def _distinct(self, formulas: Iterable[Formula]) -> list[Formula]:
         return [each for each in formulas if len(set(each.origins)) == len(each.origins)]
 
-    def _pick(self, items: Sequence[Item], cumulative: list[float] | None = None) -> Item:
+    def _pick[Item](self, items: Sequence[Item], cumulative: list[float] | None = None) -> Item:
         if cumulative is None:
             return items[int(self._uniform() * len(items))]
         return items[bisect(cumulative, self._uniform() * cumulative[-1], hi=len(items) - 1)]

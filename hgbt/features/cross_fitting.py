@@ -39,7 +39,7 @@ class Strata:
         _accumulate(self.of_row.astype(np.int64), terms.astype(np.float64), totals, sums)
         return sums
 
-    def within(self, others: Array) -> "Strata":
+    def within(self, others: Array) -> Strata:
         cells = self.of_row.astype(np.int64) * (others.max() + 1) + others
         is_compact = cells.max() < 8 * len(cells)
         return Strata(cells if is_compact else np.unique(cells, return_inverse=True)[1])

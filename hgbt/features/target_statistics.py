@@ -223,7 +223,16 @@ class TargetStatistics:
             ):
                 return 0.0
             joint = self._cross_means(grouping, self._derivatives, self._all_rows)
-            return max(map(find_evidence, self._derivatives, joint, means[pair[0]], means[pair[1]]))
+            return max(
+                map(
+                    find_evidence,
+                    self._derivatives,
+                    joint,
+                    means[pair[0]],
+                    means[pair[1]],
+                    strict=True,
+                )
+            )
 
         pairs = [
             (first, second)

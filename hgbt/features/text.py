@@ -47,7 +47,7 @@ def learn_text_scores(
     for is_seen, is_scored in fitting.splits():
         fits.append(_fit(weighted, places[is_seen], derivatives[:, :, is_seen]))
         scores[:, is_scored] = (weighted @ fits[-1])[places[is_scored]].T
-    if max(map(find_evidence, derivatives, scores)) <= MIN_EVIDENCE:
+    if max(map(find_evidence, derivatives, scores, strict=True)) <= MIN_EVIDENCE:
         return None
     # The folds' mean scores as they do, and has seen all rows.
     slopes = (

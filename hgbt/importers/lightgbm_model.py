@@ -125,7 +125,7 @@ def _read_names(header: dict[str, str], n_columns: int) -> list[str] | None:
 def _parse_lists(text: str) -> object:
     try:
         lists = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError("it is truncated or damaged: 'pandas_categorical' is no JSON") from None
     return [] if lists is None else lists
 

@@ -71,7 +71,7 @@ class LinkedTrees:
             round_starts,
             starts,
             outputs.astype(np.int32),
-            Nodes(*map(np.astype, nodes, NODE_DTYPES.values())),
+            Nodes(*map(np.astype, nodes, NODE_DTYPES.values(), strict=True)),
             self.codes[by_split].astype(np.int32),
             self.vectors[order[has_vector]].reshape(-1, len(baseline)),
             terms.take(np.argsort(terms.node, kind="stable")),

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import MethodType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,23 +33,22 @@ from hgbt.jit.numba_api import (
 from hgbt.jit.stamps import Definition, stamp, toolchain
 from hgbt.jit.views import View, view_type, widened, words_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _INTEGERS = int, np.integer, np.bool_
 _announced = threading.Event()
 _outdated = threading.Event()  # a kernel has read other values than it was stamped with
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function or a method of a `Struct` on first use, once for each set of types."""
     return cast(Function, Kernel(function, None))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a kernel that is always merged into its callers, as the body of a hot loop must be."""
     return cast(Function, Kernel(function, "alwaysinline"))
 
 
-def outlined(function: Function) -> Function:
+def outlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a kernel that is never merged into its callers, so its loop has every register."""
     return cast(Function, Kernel(function, "noinline"))
 

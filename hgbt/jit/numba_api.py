@@ -234,7 +234,7 @@ class MachineCode(NamedTuple):
         return self.library.serialize_using_object_code(), self.result
 
     @staticmethod
-    def restore(stored: tuple) -> "MachineCode":
+    def restore(stored: tuple) -> MachineCode:
         return MachineCode(_generator().unserialize_library(stored[0]), stored[1])
 
 

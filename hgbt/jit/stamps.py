@@ -60,11 +60,11 @@ class Definition:
         return inspect.get_annotations(self.function).get("return")
 
     @cached_property
-    def description(self) -> tuple[str, list["Definition"]]:
+    def description(self) -> tuple[str, list[Definition]]:
         """A digest of the function when it was first used, and the kernels that it calls."""
         return self.describe()
 
-    def describe(self) -> tuple[str, list["Definition"]]:
+    def describe(self) -> tuple[str, list[Definition]]:
         function, callees = self.function, list[Definition]()
         codes = list(_with_nested(function.__code__))
         names = [name for code in codes for name in _global_names(code)]

@@ -25,7 +25,7 @@ _GAP = [0] * 7  # words that keep other objects, and their writers, out of a str
 
 class Struct:
     @cached_property
-    def compiled_type(self) -> "StructType":
+    def compiled_type(self) -> StructType:
         owner: Any = type(self)
         kinds = [
             _ANY_JOB if hint is Job else type_of(getattr(self, name))

@@ -82,7 +82,7 @@ class Team(Struct):
         self._dispatch = dispatch.entry(self.compiled_type, types.int64, types.int64)
 
     @staticmethod
-    def for_work(n_shares: int, n_jobs: int | None) -> "Team":
+    def for_work(n_shares: int, n_jobs: int | None) -> Team:
         """Make a team with no more threads than there are shares of work that repay one."""
         size = 1 if n_shares < 2 else min(count_threads(n_jobs), n_shares)
         return Team(size) if size > 1 else lone_team()
@@ -250,7 +250,7 @@ class JobList(Struct):
         )
 
     @staticmethod
-    def of(jobs: Sequence[Job]) -> "JobList":
+    def of(jobs: Sequence[Job]) -> JobList:
         return JobList(jobs) if jobs else _no_jobs()
 
     @kernel

@@ -38,7 +38,7 @@ class Learner(Protocol):
     def write_scores(self, name: str, values: Array) -> None:
         """Replace the scores of a set. Only the boosters of `boosting/schemes.py` call this."""
 
-    def make_replay(self) -> "Replay":
+    def make_replay(self) -> Replay:
         """Only DART calls this."""
 
     def acts_jointly(self, column: int) -> bool:

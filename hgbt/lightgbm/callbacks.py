@@ -61,7 +61,7 @@ def record_evaluation(
     return _Recording(eval_result)
 
 
-def reset_parameter(**kwargs: Any) -> "ResetParameter":
+def reset_parameter(**kwargs: Any) -> ResetParameter:
     """Give `learning_rate` as a list with a value for each round, or a function of its number."""
     return ResetParameter(kwargs)
 

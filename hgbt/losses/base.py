@@ -128,7 +128,7 @@ class Loss(Struct):
         return best
 
     @kernel
-    def fill_gradients(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
+    def fill_gradients(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
         for output in range(len(rows.scores)):
             y, scores = rows.y[output % len(rows.y)], rows.scores[output]
             grad_hess, weights = rows.results[output], rows.weights
@@ -138,7 +138,7 @@ class Loss(Struct):
                 grad_hess[2 * row], grad_hess[2 * row + 1] = weight * gradient, weight * hessian
 
     @kernel
-    def fill_terms(self, rows: "RowPass", begin: int, end: int, thread: int) -> None:
+    def fill_terms(self, rows: RowPass, begin: int, end: int, thread: int) -> None:
         terms, weights, share = rows.results[0], rows.weights, 1 / len(rows.scores)
         for output in range(len(rows.scores)):
             y, scores = rows.y[output % len(rows.y)], rows.scores[output]

@@ -20,7 +20,7 @@ HOW_TO_PASS_QID = (
 
 def ndcg_scorer(
     k: int | None = None, *, gain: Any = "exponential", no_relevant: float | str = 1.0
-) -> "QueryScorer":
+) -> QueryScorer:
     """Return a scorer of `ndcg_score`, to pass as `scoring`. See there for the parameters.
 
     It takes the queries from `qid`, which it requests under metadata routing, or else from the
@@ -30,13 +30,13 @@ def ndcg_scorer(
     return QueryScorer(ndcg_score, {"k": k, "gain": gain, "no_relevant": no_relevant})
 
 
-def map_scorer(k: int | None = None, *, no_relevant: float | str = 1.0) -> "QueryScorer":
+def map_scorer(k: int | None = None, *, no_relevant: float | str = 1.0) -> QueryScorer:
     """Return a scorer of `map_score`, which finds the queries as `ndcg_scorer` does."""
     check_options(k, no_relevant)
     return QueryScorer(map_score, {"k": k, "no_relevant": no_relevant})
 
 
-def mrr_scorer(k: int | None = None, *, no_relevant: float | str = 1.0) -> "QueryScorer":
+def mrr_scorer(k: int | None = None, *, no_relevant: float | str = 1.0) -> QueryScorer:
     """Return a scorer of `mrr_score`, which finds the queries as `ndcg_scorer` does."""
     check_options(k, no_relevant)
     return QueryScorer(mrr_score, {"k": k, "no_relevant": no_relevant})

@@ -122,7 +122,7 @@ class Features:
             name += f"[{self.derived_columns[:place].count(own)}]"
         return f"{name}({', '.join(map(self.schema.name_of, origins))})"
 
-    def plus(self, *derived: Derived) -> "Features":
+    def plus(self, *derived: Derived) -> Features:
         return Features(self.schema, (*self.derived, *(each for each in derived if each.columns)))
 
     def encode(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from hgbt.jit.views import Array
 LEAF, THRESHOLD, LEVELS = range(3)
 NO_CHILD = -1
 ALL_OUTPUTS = -1  # the output of a shared tree, which has a vector in each leaf
-
-Form = TypeVar("Form")
 
 
 class Nodes(NamedTuple):
@@ -35,7 +33,7 @@ class Nodes(NamedTuple):
     gain: Array
 
     @classmethod
-    def leaves(cls, values: Array) -> "Nodes":
+    def leaves(cls, values: Array) -> Nodes:
         nodes = cls(*(np.zeros(len(values), dtype) for dtype in NODE_DTYPES.values()))
         nodes.left[:], nodes.value[:] = NO_CHILD, values
         return nodes
@@ -44,7 +42,7 @@ class Nodes(NamedTuple):
     def is_split(self) -> Array:
         return self.kind != LEAF
 
-    def take(self, nodes: Array | slice) -> "Nodes":
+    def take(self, nodes: Array | slice) -> Nodes:
         return Nodes(*(array[nodes].copy() for array in self))
 
 
@@ -59,7 +57,7 @@ class LinearTerms(NamedTuple):
     high: Array
     gain: Array
 
-    def take(self, terms: Array) -> "LinearTerms":
+    def take(self, terms: Array) -> LinearTerms:
         return LinearTerms(*(array[terms] for array in self))
 
 
@@ -105,7 +103,7 @@ class Forest:
     @staticmethod
     def layered(
         baseline: Array, starts: Array, nodes: Nodes, levels: Array, terms: LinearTerms = NO_TERMS
-    ) -> "Forest":
+    ) -> Forest:
         """Make a forest whose every round has a tree for each output, in their order."""
         n_trees, n_outputs = len(starts) - 1, len(baseline)
         round_starts = np.arange(0, n_trees + 1, n_outputs)
@@ -114,11 +112,11 @@ class Forest:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def empty(n_outputs: int) -> "Forest":
+    def empty(n_outputs: int) -> Forest:
         nodes, levels = Nodes.leaves(np.empty(0)), np.empty(0, np.int32)
         return Forest.layered(np.zeros(n_outputs), np.zeros(1, np.int64), nodes, levels)
 
-    def cached(self, build: Callable[..., Form], *arguments: Any) -> Form:
+    def cached[Form](self, build: Callable[..., Form], *arguments: Any) -> Form:
         """Return `build(self, *arguments)`, which is made once."""
         key = build, arguments
         if (form := self._forms.get(key)) is None:
@@ -188,7 +186,7 @@ class Forest:
         owners = np.repeat(np.arange(len(self.nodes.left)), self.nodes.n_levels)
         return np.bincount(owners[self.levels == code], minlength=len(self.nodes.left)) > 0
 
-    def first_rounds(self, n_rounds: int) -> "Forest":
+    def first_rounds(self, n_rounds: int) -> Forest:
         if n_rounds >= self.n_rounds:
             return self
         n_trees = self.round_starts[n_rounds]
@@ -205,7 +203,7 @@ class Forest:
             self.terms.take(self.terms.node < n_nodes),
         )
 
-    def take_trees(self, trees: Array, round_starts: Array) -> "Forest":
+    def take_trees(self, trees: Array, round_starts: Array) -> Forest:
         """Put copies of some trees into new rounds."""
         sizes = np.diff(self.starts)[trees]
         origins = _ranges(self.starts[trees], sizes)
@@ -224,7 +222,7 @@ class Forest:
             terms._replace(node=np.repeat(np.arange(len(origins)), n_terms)),
         )
 
-    def scaled(self, factor: float) -> "Forest":
+    def scaled(self, factor: float) -> Forest:
         nodes, terms = self.nodes, self.terms
         return replace(
             self,
@@ -235,7 +233,7 @@ class Forest:
         )
 
     @staticmethod
-    def join(forests: Sequence["Forest"]) -> "Forest":
+    def join(forests: Sequence[Forest]) -> Forest:
         """Put the rounds of some forests end to end, after the first one's baseline."""
         if len(forests) == 1:
             return forests[0]

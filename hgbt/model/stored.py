@@ -39,10 +39,10 @@ class Stored:
         require(all(type(key) is str for key in values), f"the keys of {name!r} must be strings")
         return values
 
-    def record(self, name: str) -> "Stored":
+    def record(self, name: str) -> Stored:
         return Stored(self.get(name, dict))
 
-    def records(self, name: str) -> list["Stored"]:
+    def records(self, name: str) -> list[Stored]:
         return [Stored(fields) for fields in self.get(name, list)]
 
     def array(self, name: str, dtype: str) -> Array:

@@ -33,7 +33,7 @@ class Cluster:
         """Return the sum of all processes' arrays. Only integers add up the same in any order."""
         return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
 
-    def max(self, numbers: Array) -> Array:
+    def max(self, numbers: Any) -> Array:
         return numbers if self.size == 1 else np.max(self.gather(numbers), axis=0)
 
     def concatenate(self, items: Array, axis: int = 0) -> Array:

@@ -33,7 +33,7 @@ class Column:
     zone: datetime.tzinfo | None = None  # if the column's type has one
 
     @classmethod
-    def of_array(cls, values: Array) -> "Column":
+    def of_array(cls, values: Array) -> Column:
         if values.dtype.kind == "M":
             return cls("time", (values - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
         if values.dtype.kind == "m":
@@ -49,7 +49,7 @@ class Column:
         return cls.of_objects(*factorize(values))
 
     @classmethod
-    def of_objects(cls, codes: Array, distinct: list) -> "Column":
+    def of_objects(cls, codes: Array, distinct: list) -> Column:
         kinds = {kind_of(value) for value in distinct if not is_missing(value)}
         return cls(
             kinds.pop() if len(kinds) == 1 else "level" if kinds else "number", codes, distinct
@@ -97,7 +97,7 @@ class Order(NamedTuple):
     is_meant: bool  # False where the type has an order whether or not the levels do
 
     @classmethod
-    def of(cls, values: Iterable, is_meant: bool = True) -> "Order":
+    def of(cls, values: Iterable, is_meant: bool = True) -> Order:
         levels = dict.fromkeys(map(to_level, values))
         return cls([level for level in levels if level is not None], is_meant)
 

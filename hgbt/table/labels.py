@@ -50,11 +50,11 @@ class Labels:
             scores += self.offset
         return scores
 
-    def of_target(self, target: int) -> "Labels":
+    def of_target(self, target: int) -> Labels:
         """Keep one of several targets, for its loss alone."""
         return replace(self, y=self.y[target : target + 1], offset=None)
 
-    def take(self, rows: Array) -> "Labels":
+    def take(self, rows: Array) -> Labels:
         names = "y", "weights", "offset", "queries", "positions"
         arrays = {name: getattr(self, name) for name in names}
         taken = {

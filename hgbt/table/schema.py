@@ -62,7 +62,7 @@ class Schema:
     def __reduce__(self) -> tuple:
         return Schema, tuple(getattr(self, each.name) for each in fields(self))
 
-    def forget_unused(self, used: Collection[int]) -> "Schema":
+    def forget_unused(self, used: Collection[int]) -> Schema:
         """Drop the long lists of levels of the columns that no split reads."""
         forgotten = {
             index: replace(levels, values=[])

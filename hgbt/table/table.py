@@ -116,7 +116,7 @@ class Table(Struct):
         return {name: value for name, value in super().__getstate__().items() if name != "entries"}
 
     @classmethod
-    def of_array(cls, array: Array) -> "Table":
+    def of_array(cls, array: Array) -> Table:
         array = readable(array)
         sources = np.empty((array.shape[1], 4), np.int64)
         sources[:] = _source(array)
@@ -127,14 +127,14 @@ class Table(Struct):
         return cls(len(array), sources, [array])
 
     @classmethod
-    def of_sparse(cls, matrix: Any) -> "Table":
+    def of_sparse(cls, matrix: Any) -> Table:
         """Wrap a CSR or CSC matrix as it is, whatever its type, duplicates or stored zeros."""
         sources = np.full((matrix.shape[1], 4), SPARSE, np.int64)
         sources[:, ADDRESS] = np.arange(matrix.shape[1])
         return cls(matrix.shape[0], sources, [], matrix)
 
     @classmethod
-    def of_nothing(cls, n_rows: int, n_columns: int) -> "Table":
+    def of_nothing(cls, n_rows: int, n_columns: int) -> Table:
         """Make a table in which every value is missing."""
         missing = np.array([np.nan])
         source = FLOAT64, address_of_data(missing), 0, 0
@@ -148,14 +148,14 @@ class Table(Struct):
     def is_incomplete(self) -> bool:
         return bool((self.sources[:, KIND] == INCOMPLETE).any())
 
-    def with_absent_missing(self) -> "Table":
+    def with_absent_missing(self) -> Table:
         """Take the entries that the sparse matrix lacks for missing. Stored zeros stay zeros."""
         table = copy.copy(self)
         table.sources = self.sources.copy()
         table.sources[self.sources[:, KIND] == SPARSE, KIND] = INCOMPLETE
         return table
 
-    def with_missing_between(self, low: float, high: float) -> "Table":
+    def with_missing_between(self, low: float, high: float) -> Table:
         """Make the values from `low` to `high` missing, in a copy."""
         is_dense = self.sources[:, KIND] < SPARSE
         dense = np.flatnonzero(is_dense)
@@ -171,7 +171,7 @@ class Table(Struct):
         matrix.data[(low <= matrix.data) & (matrix.data <= high)] = np.nan
         return table
 
-    def with_columns(self, columns: Mapping[int, Array]) -> "Table":
+    def with_columns(self, columns: Mapping[int, Array]) -> Table:
         """Replace columns by flat arrays, or append them under the next numbers."""
         if not columns:
             return self
@@ -183,10 +183,10 @@ class Table(Struct):
         table.owners = self.owners + arrays
         return table
 
-    def with_more(self, columns: Iterable[Array]) -> "Table":
+    def with_more(self, columns: Iterable[Array]) -> Table:
         return self.with_columns(dict(enumerate(columns, self.n_columns)))
 
-    def without(self, columns: Iterable[int]) -> "Table":
+    def without(self, columns: Iterable[int]) -> Table:
         """Make some columns missing throughout."""
         return self.with_columns(dict.fromkeys(columns, np.broadcast_to(np.nan, self.n_rows)))
 
@@ -198,7 +198,7 @@ class Table(Struct):
         spread[self.rows] = values
         return spread
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         """See only some rows, which are distinct. Dense columns are not copied."""
         table = copy.copy(self)
         table.n_rows = len(rows)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from hgbt.binning.mapper import BinSettings
 from hgbt.learners.recipe import DropoutSettings, TreeSettings
@@ -20,8 +20,6 @@ from hgbt.training.metrics import Metric
 from hgbt.training.tasks.base import Task
 
 MAX_LEAVES = 2**24
-
-Section = TypeVar("Section")
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Config:
     chosen: Mapping[str, Any] = field(default_factory=dict)  # in place of "auto"
     member: int = 0  # in an ensemble
 
-    def list_members(self) -> list["Config"]:
+    def list_members(self) -> list[Config]:
         """Return the config of each member of the ensemble, if there is one."""
         if (ensemble := self.model.ensemble) is None:
             return []
@@ -79,7 +77,7 @@ class Config:
         """The seed of the draws for trees. Members share their bins, folds and features."""
         return derive(derive(self.seed, Purpose.MEMBERS), self.member) if self.member else self.seed
 
-    def resolve(self, loss: Loss, labels: Labels, n_columns: int) -> "Config":
+    def resolve(self, loss: Loss, labels: Labels, n_columns: int) -> Config:
         """Return a copy with numbers for "auto" and None, which the sections need."""
         given, n_rows = self.parameters, labels.cluster.position(labels.n_rows)[1]
         n_columns += automatic.TYPICAL_FORMULAS * self.features.arithmetic_features
@@ -95,10 +93,10 @@ class Config:
         limits |= {"max_delta_step": max_step, "damps_rare_events": damps_rare_events}
         return replace(self, parameters={**given, **limits, **chosen}, chosen=chosen)
 
-    def with_values(self, **values: Any) -> "Config":
+    def with_values(self, **values: Any) -> Config:
         return replace(self, parameters={**self.parameters, **values})
 
-    def with_chosen(self, **values: Any) -> "Config":
+    def with_chosen(self, **values: Any) -> Config:
         """Set values that the fit has found, and will report."""
         return replace(self.with_values(**values), chosen={**self.chosen, **values})
 
@@ -131,7 +129,7 @@ class Config:
         return pick(RoundSettings, self.parameters)
 
 
-def pick(section: type[Section], parameters: Mapping[str, Any], **others: Any) -> Section:
+def pick[Section](section: type[Section], parameters: Mapping[str, Any], **others: Any) -> Section:
     """Make a dataclass of the parameters that are named as its fields."""
     for name, convert in _converters(section):  # type: ignore[arg-type]
         if name in parameters:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from hgbt.training.splits import Split
 from hgbt.training.tables import Tables, make_cross_fitting
 from hgbt.training.trainer import Trainer
 
-Made = TypeVar("Made")
 NO_FORMULAS = Formulas()
 
 
@@ -137,7 +136,7 @@ class TrainingData:
         }
         return chosen | {None: choose_formulas(found or [screening.find(table, None, 0)])}
 
-    def _once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def _once[Made](self, key: Hashable, make: Callable[[], Made]) -> Made:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]

@@ -27,7 +27,7 @@ class Members:
     searches: list[Search]  # none if the plan has no folds
 
     @staticmethod
-    def find(configs: Sequence[Config], data: TrainingData, watch: Watch) -> "Members":
+    def find(configs: Sequence[Config], data: TrainingData, watch: Watch) -> Members:
         trainers = [replace(data.trainer, config=config) for config in configs]
         trainers = [each.keep_dominant_features(data.plain) for each in trainers]
         if not (folds := data.plan.folds):

@@ -26,7 +26,7 @@ class WatchedSet(NamedTuple):
     start: Model
     scored: ScoredRows
 
-    def take(self, rows: Array) -> "WatchedSet":
+    def take(self, rows: Array) -> WatchedSet:
         return self._replace(rows=self.rows.take(rows), scored=self.scored.take(rows))
 
     def model(self) -> Model:

@@ -37,7 +37,7 @@ class Rows:
     groups: Array | None = None  # likewise
     numbers: Array | None = None
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         numbers = rows if self.numbers is None else self.numbers[rows]
         return replace(self, labels=self.labels.take(rows), numbers=numbers)
 

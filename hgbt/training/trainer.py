@@ -67,11 +67,11 @@ class Trainer:
             config.dropout if config.model.boosting == "dart" else None,
         )
 
-    def with_features(self, features: Features) -> "Trainer":
+    def with_features(self, features: Features) -> Trainer:
         start = replace(self.problem.start, features=features)
         return replace(self, problem=replace(self.problem, start=start))
 
-    def with_values(self, **values: object) -> "Trainer":
+    def with_values(self, **values: object) -> Trainer:
         return replace(self, config=self.config.with_values(**values))
 
     def bin(self, table: Table, labels: Labels) -> BinnedData:
@@ -138,7 +138,7 @@ class Trainer:
         gains = np.bincount(nodes.column, nodes.gain, table.n_columns)
         return gains / (gains.sum() or 1.0)
 
-    def keep_dominant_features(self, data_of: Callable[["Trainer"], BinnedData]) -> "Trainer":
+    def keep_dominant_features(self, data_of: Callable[[Trainer], BinnedData]) -> Trainer:
         """If `max_features` was "auto", sample none where one tree on all explains nearly all."""
         if "max_features" not in self.config.chosen:
             return self

@@ -75,8 +75,10 @@ def test_it_exports_to_onnx(name):
 @pytest.mark.parametrize("name", WITHOUT_LINEAR)
 def test_it_exports_to_lightgbm(name):
     model, X = imported(name), fitted(name)[1]
-    booster = lightgbm.Booster(model_str=hgbt.export.to_lightgbm(model))
-    assert_allclose(booster.predict(hgbt.export.encode(model, X)), outputs(model, X), atol=1e-12)
+    sorts = "quantiles" in name
+    booster = lightgbm.Booster(model_str=hgbt.export.to_lightgbm(model, raw_score=sorts))
+    found = booster.predict(hgbt.export.encode(model, X))
+    assert_allclose(np.sort(found) if sorts else found, outputs(model, X), atol=1e-12)
 
 
 def test_splits_at_zero_export_to_lightgbm():
@@ -101,7 +103,8 @@ def test_names_with_spaces_match_those_that_lightgbm_stores():
 def test_its_shap_values_add_up(name):
     model, X = imported(name), fitted(name)[1]
     raw = np.log(model.predict(X)) if model.loss == "poisson" else scores(model, X)
-    assert_allclose(model.shap_values(X).sum(axis=1) + model.expected_value_, raw, atol=1e-12)
+    found = model.shap_values(X).sum(axis=1) + model.expected_value_
+    assert_allclose(np.sort(found) if "quantiles" in name else found, raw, atol=1e-12)
 
 
 def test_a_file_needs_neither_library(tmp_path, monkeypatch):

@@ -49,7 +49,7 @@ class ForestBuilder:
     def _convert(self) -> Forest:
         trees, mapper = self._trees, self._mapper
         dtypes = trees.nodes.dtype, trees.splits.dtype, trees.weights.dtype, trees.levels.dtype
-        grown, splits, weights, levels = map(np.frombuffer, self._kept, dtypes)
+        grown, splits, weights, levels = map(np.frombuffer, self._kept, dtypes, strict=False)
         starts = np.append(0, np.cumsum(self._sizes, dtype=np.int64))
         inner = np.flatnonzero(grown["left"] != NONE)
         splits = splits[inner]
@@ -63,7 +63,7 @@ class ForestBuilder:
         nodes.threshold[inner] = np.where(last_bins == NONE, np.nan, thresholds)
         nodes.n_levels[inner] = splits["n_levels"]
         levels = levels.reshape(len(grown), trees.levels.shape[2])[inner].astype(np.int32)
-        is_listed = np.arange(levels.shape[1]) < splits["n_levels"][:, None]
+        is_listed = np.arange(trees.levels.shape[2]) < splits["n_levels"][:, None]
         levels = np.sort(np.where(is_listed, levels, 2**31 - 1), axis=1)[is_listed]
         nodes.weight[:] = weights * self._weight_unit
         terms = NO_TERMS
