@@ -100,6 +100,7 @@ class TargetStatistics:
     def make_columns(self, kept: Array | None = None) -> dict[int, Array]:
         """Return the columns that depend on which rows are `kept` for training; by default, all."""
         is_seen = self._all_rows if kept is None else np.isin(np.arange(self._table.n_rows), kept)
+        # Not the held-out ones: a fit would be rewarded for telling their level by other columns.
         shown_as_new = {column: rows & is_seen for column, rows in self._shown_as_new.items()}
         columns = {}
         for column, is_new in shown_as_new.items():

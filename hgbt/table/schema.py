@@ -241,7 +241,7 @@ def _warn_if_mostly_new(is_new: Array, positions: Array, given: list, warn: Warn
         warn(
             f"has levels that training did not, such as {given[positions[is_new.argmax()]]!r}, in "
             "most rows, and they count as missing. If its levels are always new, drop the column, "
-            "or pass it to fit as groups"
+            "or pass it to fit as groups, with validation_fraction=GroupKFold()"
         )
 
 

@@ -10,7 +10,6 @@ from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 
 TINY = 50  # rows, below which there are none to hold out or to leave out of a sample
-TINY_ROUNDS = 100
 WIDE = 500  # columns, beyond which fine histograms outgrow the cache
 MAX_ROUNDS = 5000
 REFIT_ROWS = 1_000_000  # beyond which the few held-out rows do not repay a second fit
@@ -64,6 +63,11 @@ def choose_parameters(
         patience = math.ceil(min(PATIENCE / rate, MAX_ROUNDS))
         chosen["n_iter_no_change"] = max(parameters["n_iter_no_change"], patience)
     return chosen
+
+
+def count_tiny_rounds(learning_rate: float) -> int:
+    """With no rows to judge by, learn the plain effects and no more."""
+    return min(math.ceil(REACH / learning_rate), MAX_ROUNDS)
 
 
 def count_folds(n_samples: int, held_out: float) -> int:

@@ -9,6 +9,7 @@ from hgbt.numeric.draws import Purpose, derive
 from hgbt.training import automatic
 from hgbt.training.automatic import is_auto
 from hgbt.training.config import Config
+from hgbt.training.copies import with_copies
 from hgbt.training.inputs import Problem
 from hgbt.training.rows import Rows
 from hgbt.training.splits import Split, are_in_time_order, ask_splitter, is_splitter
@@ -30,6 +31,8 @@ def plan_rows(
     config: Config, problem: Problem, sets: dict[str, Rows]
 ) -> tuple[Plan, dict[str, Rows]]:
     """Return the plan, and the sets with any rows that it holds out."""
+    if config.features.are_cross_fitted or is_auto(config.rounds.max_iter):
+        sets = sets | {TRAIN: with_copies(sets[TRAIN])}
     rounds, train, given = config.rounds, sets[TRAIN], _find_deciding_set(config, sets)
     # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
     is_needed = config.features.are_cross_fitted or (rounds.early_stopping and not given)
@@ -105,7 +108,7 @@ def _plan_open_ended(
     if splits:
         return Plan(folds=splits)
     if n_rows < automatic.TINY:
-        return Plan(max_iter=automatic.TINY_ROUNDS)
+        return Plan(max_iter=automatic.count_tiny_rounds(config.trees.learning_rate))
     if automatic.has_few_events(problem.n_events, n_rows, fraction):
         return Plan(folds=draw_folds(config, problem, train))
     if n_rows > automatic.REFIT_ROWS:
@@ -135,7 +138,12 @@ def _draw_split(problem: Problem, train: Rows, size: float, seed: int) -> Split:
         raise ValueError(
             "groups needs a splitter as validation_fraction, such as GroupShuffleSplit()."
         )
-    is_held = problem.task.hold_out(train.labels, problem.loss, size, seed)
+    if train.copies is None:
+        is_held = problem.task.hold_out(train.labels, problem.loss, size, seed)
+    else:
+        originals = train.labels.take(np.unique(train.copies, return_index=True)[1])
+        share = size if size < 1 else size / train.labels.n_rows
+        is_held = problem.task.hold_out(originals, problem.loss, share, seed)[train.copies]
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 

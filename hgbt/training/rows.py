@@ -36,10 +36,12 @@ class Rows:
     labels: Labels
     groups: Array | None = None  # likewise
     numbers: Array | None = None
+    copies: Array | None = None  # for each of these rows, a number that only its copies share
 
     def take(self, rows: Array) -> Rows:
         numbers = rows if self.numbers is None else self.numbers[rows]
-        return replace(self, labels=self.labels.take(rows), numbers=numbers)
+        copies = None if self.copies is None else factorize(self.copies[rows])[0]
+        return replace(self, labels=self.labels.take(rows), numbers=numbers, copies=copies)
 
     def find(self, numbers: Array) -> Array:
         """Return, in order, the places of those of the source's rows that are among these."""
@@ -63,4 +65,7 @@ class Rows:
         return self.labels.queries if self.groups is None else self.select(self.groups)
 
     def number_units(self) -> Array | None:
-        return None if self.units is None else Queries(factorize(self.units.ravel())[0]).of_row
+        """Number the rows from 0, so that those which belong together, or are copies, are equal."""
+        return (
+            self.copies if self.units is None else Queries(factorize(self.units.ravel())[0]).of_row
+        )

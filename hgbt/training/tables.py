@@ -9,7 +9,7 @@ import numpy as np
 from hgbt.features.cross_fitting import CrossFitting
 from hgbt.features.dates import learn_date_parts
 from hgbt.features.judging import derivatives_at, unitless
-from hgbt.features.target_statistics import Candidate, TargetStatistics
+from hgbt.features.target_statistics import MANY_LEVELS, Candidate, TargetStatistics
 from hgbt.features.text import learn_text_scores
 from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
@@ -58,7 +58,9 @@ def learn_features(
             dates = _learn_dates(trainer, inputs, inference, train.labels)
             features, table = features.plus(*dates), table.with_more(derive(dates, inputs))
         if settings.text_features:
-            for scores, columns in _learn_texts(trainer, plan, train, inference):
+            for scores, columns in _learn_texts(
+                trainer.with_features(features), plan, table, train, inference
+            ):
                 features, table = features.plus(scores), table.with_more(columns)
         if settings.target_statistics and (
             statistics := _learn_statistics(
@@ -102,12 +104,18 @@ def _learn_dates(
 
 
 def _learn_texts(
-    trainer: Trainer, plan: Plan, train: Rows, inference: Inference
+    trainer: Trainer, plan: Plan, table: Table, train: Rows, inference: Inference
 ) -> Iterator[tuple[TextScores, list[Array]]]:
     if not (columns := inference.text_columns(trainer.problem.start.features.schema)):
         return
     labels, loss, team = train.labels, trainer.problem.loss, trainer.team
     scores = labels.starting_scores(loss.baseline(labels, team))
+    if trainer.problem.start.classes is None:
+        # A strong column would drown the words, so they learn what a short fit leaves. Under log
+        # loss no column can, and scores of the target itself predict better.
+        schema = trainer.problem.start.features.schema
+        many = [each for each in schema.unordered_columns if len(schema.levels[each]) > MANY_LEVELS]
+        scores = trainer.fit_scores(table.without([*columns, *many]), labels)
     derivatives = unitless(derivatives_at(scores, labels, loss, team))
     fitting = make_cross_fitting(trainer, plan, train)
     for column in columns:

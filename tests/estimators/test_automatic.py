@@ -111,6 +111,7 @@ def test_large_data_is_not_fitted_twice(monkeypatch):
 def test_a_scorer_and_groups_reach_the_folds():
     groups = np.repeat(np.arange(100), 6)  # near copies, which folds at random would overfit to
     copies, target = X[groups], np.random.default_rng(0).normal(size=100)[groups]
+    target += 1e-3 * np.sin(np.arange(600))
     model = HistGBRegressor(**QUICK, scoring="r2", validation_fraction=GroupKFold(3))
     assert model.fit(copies, target, groups=groups).n_iter_ < 5
     assert HistGBRegressor(**QUICK, scoring="r2").fit(copies, target).n_iter_ > 50

@@ -212,6 +212,7 @@ def test_a_splitter_in_time_order_keeps_later_targets_from_a_row(splitter, sees_
 def test_new_customers_are_predicted_from_the_other_columns(n_each, has_groups, rng):
     customer = np.arange(24_000) // n_each
     x, luck = rng.normal(size=(2, customer.max() + 1))[:, customer]
+    luck += 1e-3 * rng.normal(size=24_000)  # exact copies would need no groups
     frame = pd.DataFrame({"x": x, "customer": np.char.add("c", customer.astype(str))})
     model = HistGBRegressor(**hgbt.preset("accurate") | {"learning_rate": 0.2}, random_state=0)
     groups = {"groups": customer[:12_000]} if has_groups else {}

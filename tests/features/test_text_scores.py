@@ -57,6 +57,7 @@ def test_text_that_tells_nothing_makes_no_feature():
 def test_a_group_is_not_scored_by_its_own_targets():
     groups = np.arange(len(X)) // 10
     copies, luck = X.iloc[10 * groups], rng.normal(size=len(X))[groups]
+    luck += 1e-3 * np.sin(np.arange(len(X)))  # exact copies would need no groups
     assert features_of(HistGBRegressor(**TEXT).fit(copies, luck)).derived
     model = HistGBRegressor(**TEXT, validation_fraction=GroupKFold(3))
     assert not features_of(model.fit(copies, luck, groups=groups)).derived

@@ -13,8 +13,8 @@ from tests.quality.messy import SIZES, make_table
 from tests.quality.rivals import compare
 
 N_TABLES = int(os.environ.get("HGBT_MESSY_TABLES", 0))
-# The fit is not told of groups or time order, so its random folds reward what new rows lack.
-KNOWN_MISSES = {(396, "accurate"), (461, "accurate"), (570, "accurate")}
+# One target lies 300 standard deviations out, and every new row is of a new customer.
+KNOWN_MISSES = {(461, "accurate"), (461, "best")}
 SETTINGS = {"defaults": {}, "accurate": hgbt.preset("accurate"), "best": hgbt.preset("best")}
 
 
