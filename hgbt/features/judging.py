@@ -40,9 +40,12 @@ def unitless(derivatives: Array) -> Array:
     return derivatives / np.where(sizes > 0, sizes, 1)
 
 
-def find_evidence(derivatives: Array, candidate: Array, *rivals: Array) -> float:
+def find_evidence(
+    derivatives: Array, candidate: Array, *rivals: Array, units: Array | None = None
+) -> float:
     """Return the t statistic of `candidate` in a regression of the gradients on it and `rivals`.
 
+    The rows of one of the `units` may err together, so they count as one.
     This is Gram-Schmidt with plain sums, since a BLAS rounds differently on more threads.
     """
     gradients, hessians = derivatives
@@ -53,4 +56,5 @@ def find_evidence(derivatives: Array, candidate: Array, *rivals: Array) -> float
         weighted = values * hessians
         earlier.append((values, weighted / ((values * weighted).sum() or 1.0)))
     terms = -values * gradients
+    terms = terms if units is None else np.bincount(units, terms)
     return float(terms.sum() / (np.sqrt((terms * terms).sum()) or 1.0))

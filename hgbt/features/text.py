@@ -1,5 +1,7 @@
 """Learns a score from a column of text: a ridge regression of the Newton step on its TF-IDF."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.linear_model import ridge_regression
@@ -47,7 +49,8 @@ def learn_text_scores(
     for is_seen, is_scored in fitting.splits():
         fits.append(_fit(weighted, places[is_seen], derivatives[:, :, is_seen]))
         scores[:, is_scored] = (weighted @ fits[-1])[places[is_scored]].T
-    if max(map(find_evidence, derivatives, scores, strict=True)) <= MIN_EVIDENCE:
+    evidence = partial(find_evidence, units=fitting.units)
+    if max(map(evidence, derivatives, scores, strict=True)) <= MIN_EVIDENCE:
         return None
     # The folds' mean scores as they do, and has seen all rows.
     slopes = (
