@@ -8,7 +8,7 @@ import hgbt
 from hgbt import export, lightgbm, metrics, plot
 
 PAGE = Path(__file__).with_name("api.md")
-ESTIMATORS = [hgbt.HistGBRegressor, hgbt.HistGBClassifier, hgbt.HistGBRanker]
+ESTIMATORS = [hgbt.HistGBRegressor, hgbt.HistGBClassifier, hgbt.HistGBRanker, hgbt.HistGBSurvival]
 FUNCTIONS = ["load", "preset", "cross_fit", "from_lightgbm", "from_xgboost", "OptunaPruning"]
 
 

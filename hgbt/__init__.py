@@ -12,12 +12,14 @@ from hgbt.estimators.pruning import OptunaPruning
 from hgbt.estimators.ranker import HistGBRanker
 from hgbt.estimators.regressor import HistGBRegressor
 from hgbt.estimators.storing import load
+from hgbt.estimators.survival import HistGBSurvival
 
 __version__ = "0.1.0"
 __all__ = [
     "HistGBClassifier",
     "HistGBRanker",
     "HistGBRegressor",
+    "HistGBSurvival",
     "OptunaPruning",
     "cross_fit",
     "from_lightgbm",

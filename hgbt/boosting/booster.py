@@ -133,6 +133,10 @@ def offset_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> Bin
 def _in_units_of_hessian(recipe: Recipe, labels: Labels) -> Recipe:
     """Scale the defaults that are sums of hessians, so that no unit of y or weight matters."""
     unit, smallest = recipe.loss.hessian_unit(labels), 1.0
+    if labels.known is not None and recipe.loss.link == "identity":
+        # A row whose target is missing counts towards min_samples_leaf, but has no hessian.
+        least = max(recipe.trees.min_hessian_leaf, recipe.trees.min_samples_leaf - 0.5)
+        recipe = replace(recipe, trees=replace(recipe.trees, min_hessian_leaf=least))
     if labels.weights is not None:
         smallest = -float(labels.cluster.max(-labels.weights.min(initial=np.inf)))
     elif unit == 1:

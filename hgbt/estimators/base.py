@@ -44,7 +44,7 @@ from hgbt.training.tasks.base import Task
 class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin, BaseEstimator):
     __metadata_request__fit = {"groups": False}  # a search's groups are for its splitter
     _task: ClassVar[type[Task]]
-    _set_items: ClassVar[tuple[str, ...]] = "X", "y", "sample_weight", "offset"
+    _set_items: ClassVar[tuple[str, ...]] = "X", "y", "sample_weight", "offset", "loss_data"
 
     @names_equivalents
     def fit(
@@ -59,6 +59,8 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         offset: Any = None,
         offset_val: Any = None,
         groups: Any = None,
+        loss_data: Any = None,
+        loss_data_val: Any = None,
         eval_sets: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fit the model.
@@ -68,7 +70,8 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         X : array, sparse matrix or data frame of shape (n_samples, n_features)
             NaN and null are missing values. A frame's string and category columns are categorical.
         y : array-like of shape (n_samples,)
-            The targets. The regressor also takes shape (n_samples, n_outputs).
+            The targets. Several targets or labels have shape (n_samples, n_outputs), and some of
+            those may be missing.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights. Rows of weight zero are as if absent.
         X_val, y_val, sample_weight_val : like X, y and sample_weight, default=None
@@ -78,6 +81,8 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         groups : array-like of shape (n_samples,), default=None
             Passed to the splitter given as `validation_fraction`. Statistics stay out of a row's
             own group.
+        loss_data, loss_data_val : array-like with an item or a row for each row, default=None
+            For a function as loss that has a parameter `data`. It gets those of the rows at hand.
         eval_sets : dict, default=None
             More rows to score after each round, by name: `(X, y)`, `(X, y, sample_weight)` or a
             dict of such arguments. With `early_stopping=True`, the last stops the fit.
@@ -87,14 +92,17 @@ class BaseHistGB(Parameters, ExplainingMixin, StoringMixin, CallbackSupportMixin
         self : object
             The fitted estimator.
         """
-        train = Dataset(X, y, sample_weight, offset, groups)
-        validation = Dataset(X_val, y_val, sample_weight_val, offset_val, suffix="_val")
+        train = Dataset(X, y, sample_weight, offset, groups, loss_data=loss_data)
+        validation = Dataset(
+            X_val, y_val, sample_weight_val, offset_val, loss_data=loss_data_val, suffix="_val"
+        )
         return self._fit(train, validation, eval_sets)
 
     @with_callbacks
     def _fit(self, train: Dataset, validation: Dataset, eval_sets: Any) -> Self:
         config = make_config(self)
-        warn_of_idle_parameters(self)
+        needs_folds = config.task.calibrates_on or config.features.are_cross_fitted
+        warn_of_idle_parameters(self, ["validation_fraction"] if needs_folds else [])
         evals = gather_sets(self, train, validation, eval_sets)
         start = self._fitted() if self._is_warm() else None
         if is_distributed(train.X):

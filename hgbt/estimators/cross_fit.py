@@ -49,6 +49,7 @@ def cross_fit(
     offset: Any = None,
     groups: Any = None,
     qid: Any = None,
+    loss_data: Any = None,
     return_train_score: bool = False,
 ) -> CrossFit:
     """Fit a copy of a model on each fold. The rows are binned once, and the folds grow in step.
@@ -61,7 +62,7 @@ def cross_fit(
     ----------
     model : HistGBRegressor, HistGBClassifier or HistGBRanker
         It is left as it is. Its callbacks see each round.
-    X, y, sample_weight, offset, groups, qid : as in `fit`
+    X, y, sample_weight, offset, groups, qid, loss_data : as in `fit`
     cv : int, splitter or list of splits, default=5
         As in scikit-learn's `cross_val_predict`. A number of folds keeps groups or queries whole.
     return_train_score : bool, default=False
@@ -79,8 +80,10 @@ def cross_fit(
     if not isinstance(model, BaseHistGB) or is_distributed(X):
         raise TypeError("cross_fit takes an hgbt estimator and rows in memory.")
     model, source = clone(model), open_source(X)
-    train, config = Dataset(X, y, sample_weight, offset, groups, qid), make_config(model)
+    train = Dataset(X, y, sample_weight, offset, groups, qid, loss_data=loss_data)
+    config = make_config(model)
     gather_sets(model, train, Dataset(None, None), None)
+    config = replace(config, task=config.task.reading(y))
     train = replace(train, y=config.task.check_target(y, "y"))
     splits = _split(model, cv, train, source)
     results = _fit_all(model, config, train, source, splits, return_train_score)
@@ -119,7 +122,7 @@ def _split(model: BaseHistGB, cv: Any, train: Dataset, source: Source) -> list[S
     for name, values in vars(train).items():
         if name not in ("X", "suffix") and np.ndim(values):
             check_length(np.asarray(values), source.n_rows, name)
-    units = train.groups
+    units, has_classes = train.groups, is_classifier(model) and train.y.ndim == 1
     if model._task.name != "ranking" and train.qid is not None:
         raise ValueError("qid is for the ranker; pass groups to keep rows together.")
     if units is None and model._task.name == "ranking":
@@ -131,9 +134,9 @@ def _split(model: BaseHistGB, cv: Any, train: Dataset, source: Source) -> list[S
         )
     units = None if units is None else encode_qid(units, source.n_rows, "groups")
     if isinstance(cv, Integral) and units is not None:
-        cv = (StratifiedGroupKFold if is_classifier(model) else GroupKFold)(cv)
+        cv = (StratifiedGroupKFold if has_classes else GroupKFold)(cv)
     splitter, numbers = (
-        check_cv(cv, train.y, classifier=is_classifier(model)),
+        check_cv(cv, train.y, classifier=has_classes),
         np.arange(source.n_rows),
     )
     X = train.X if hasattr(train.X, "shape") else numbers
@@ -156,7 +159,8 @@ def _fit_apart(
     if kept.groups is not None and not is_splitter(config.parameters["validation_fraction"]):
         inner = GroupShuffleSplit(INNER_FOLDS, test_size=FOLD_SHARE, random_state=config.seed)
         config = config.with_values(validation_fraction=inner)
-    if config.task.name == "classification":  # the fold's model has no loss for a class it lacks
+    if config.task.name == "classification" and held.y.ndim == 1:
+        # The fold's model has no loss for a class that it lacks.
         weights = 1 if held.sample_weight is None else held.sample_weight
         held = replace(held, sample_weight=np.isin(held.y, kept.y) * weights)
     model, report = fit(config, kept, {HELD_OUT: held}, context)

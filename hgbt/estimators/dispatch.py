@@ -20,11 +20,13 @@ from hgbt.training.config import Config
 from hgbt.training.rows import Dataset
 from hgbt.training.splits import is_splitter
 
+SUMMED_LOSSES = {"squared_error", "poisson", "gamma", "tweedie", "cross_entropy", "log_loss"}
+SUMMED_LOSSES |= {"lambdarank", "pairwise"}
 # Parameters with values that need all rows in one process, and what to do instead.
 LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
     "loss": (
-        lambda loss: loss in ("absolute_error", "quantile", "huber"),
-        "its leaves take quantiles of their rows",
+        lambda loss: not (callable(loss) or loss in SUMMED_LOSSES),
+        "its leaves or its calibration need all rows",
     ),
     "scoring": (lambda scoring: scoring != "loss", "use scoring='loss'"),
     "validation_fraction": (is_splitter, "give a number, or pass X_val"),
@@ -33,6 +35,7 @@ LOCAL_ONLY: dict[str, tuple[Callable[[Any], bool], str]] = {
     "text_features": (bool, "set it to False"),
     "arithmetic_features": (bool, "set it to False"),
     "linear_start": (bool, "set it to False"),
+    "shared_trees": (lambda shared: shared and not is_auto(shared), "set it to False"),
     "linear_leaves": (bool, "set it to False"),
     "boosting": (lambda scheme: scheme != "gradient", "use boosting='gradient'"),
     "metrics": (lambda metrics: metrics is not None, "set it to None"),
@@ -80,8 +83,9 @@ def _refuse_local_options(estimator: Any, train: Dataset, evals: dict[str, Datas
             raise ValueError(f"{name}={value!r} is not supported on Dask: {advice}.")
     if train.groups is not None:
         raise ValueError("groups is not supported on Dask: hold the groups out, and pass X_val.")
-    if train.position is not None:
-        raise ValueError("position is not supported on Dask.")
+    for name in "position", "loss_data":
+        if getattr(train, name) is not None:
+            raise ValueError(f"{name} is not supported on Dask.")
     if any(each.suffix != "_val" for each in evals.values()):
         raise ValueError("eval_sets is not supported on Dask: pass X_val.")
     if has_callbacks(estimator):

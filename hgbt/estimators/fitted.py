@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from hgbt.model.link import Link
 from hgbt.model.model import TRAIN, VALIDATION, Fitted, Model, ModelView, Report, main_scores
 from hgbt.table.sources import Source
 
@@ -59,6 +60,9 @@ class FittedMixin:
             if classes.shape == model.classes.shape and not np.array_equal(classes, model.classes):
                 model = replace(model, classes=classes)
         return Fitted(model, self._fit_report)
+
+    def _link(self) -> Link:
+        return self._fitted_model.link
 
     def _open(self, X: Any) -> Source:
         return self._fitted().model.open(X, type(self).__name__)

@@ -1,7 +1,7 @@
 """Warns of parameters that were set, but that the others leave without effect."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from hgbt.estimators.presets import PRESETS
@@ -10,6 +10,7 @@ from hgbt.learners.sampling import DEFAULT_SUBSAMPLE
 # A parameter, the one that decides whether it is used, and the test of that one's value.
 RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
     ("quantile", "loss", lambda loss: loss == "quantile"),
+    ("class_order", "loss", lambda loss: loss == "ordinal"),
     ("huber_delta", "loss", lambda loss: loss == "huber"),
     ("tweedie_power", "loss", lambda loss: loss == "tweedie"),
     ("truncation", "loss", lambda loss: not callable(loss)),
@@ -30,9 +31,10 @@ RULES: list[tuple[str, str, Callable[[Any], bool]]] = [
 ]
 
 
-def warn_of_idle_parameters(estimator: Any) -> None:
+def warn_of_idle_parameters(estimator: Any, used: Collection[str] = ()) -> None:
+    """`used` are those that the fit is known to need."""
     for name, decider, is_used in RULES:
-        value = getattr(estimator, name, None)
+        value = None if name in used else getattr(estimator, name, None)
         if value is None or is_used(choice := getattr(estimator, decider)):
             continue
         unchosen = [getattr(type(estimator), name), *(each.get(name) for each in PRESETS.values())]

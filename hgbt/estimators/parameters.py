@@ -98,6 +98,7 @@ class Parameters:
     text_features: bool = parameter(False, BOOL)
     arithmetic_features: bool = parameter(False, BOOL)
     extra_trees: bool = parameter(False, BOOL)
+    shared_trees: bool | str = parameter(False, BOOL, AUTO)
     linear_start: bool = parameter(False, BOOL)
     linear_leaves: bool = parameter(False, BOOL)
     path_smoothing: float = parameter(0.0, NON_NEGATIVE)

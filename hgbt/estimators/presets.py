@@ -11,6 +11,7 @@ SHARED: dict[str, Any] = {
     "max_features": "auto",
     "l2_regularization": "auto",
     "max_bins": "auto",
+    "shared_trees": "auto",
     "tol": 1e-3,
     "target_statistics": True,
     "text_features": True,

@@ -70,7 +70,7 @@ class HistGBRanker(BaseHistGB):
     qid_column: int | str | None = parameter(None, COLUMN, NONE)
 
     _task = Ranking
-    _set_items = "X", "y", "qid", "sample_weight", "offset"
+    _set_items = "X", "y", "qid", "sample_weight", "offset", "loss_data"
     __metadata_request__fit = {"qid": True}
     __metadata_request__score = {"qid": True}
 
@@ -90,6 +90,8 @@ class HistGBRanker(BaseHistGB):
         offset_val: Any = None,
         groups: Any = None,
         position: Any = None,
+        loss_data: Any = None,
+        loss_data_val: Any = None,
         eval_sets: Mapping[str, Any] | None = None,
     ) -> Self:
         """Fit the model.
@@ -114,6 +116,8 @@ class HistGBRanker(BaseHistGB):
         position : array-like of shape (n_samples,), default=None
             Where each row was shown, if the labels are clicks. Each position then gets a bias of
             its own in training, which predictions leave out.
+        loss_data, loss_data_val : array-like with an item or a row for each row, default=None
+            For a function as loss that has a parameter `data`.
         eval_sets : dict, default=None
             More rows to score after each round, by name: `(X, y, qid)`, or a dict of arguments.
 
@@ -125,8 +129,16 @@ class HistGBRanker(BaseHistGB):
         if qid_val is not None and X_val is None:
             raise ValueError("qid_val was passed to fit, but X_val is None.")
         return self._fit(
-            Dataset(X, y, sample_weight, offset, groups, qid, position),
-            Dataset(X_val, y_val, sample_weight_val, offset_val, qid=qid_val, suffix="_val"),
+            Dataset(X, y, sample_weight, offset, groups, qid, position, loss_data),
+            Dataset(
+                X_val,
+                y_val,
+                sample_weight_val,
+                offset_val,
+                qid=qid_val,
+                loss_data=loss_data_val,
+                suffix="_val",
+            ),
             eval_sets,
         )
 

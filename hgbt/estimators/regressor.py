@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from hgbt.estimators.base import BaseHistGB
 from hgbt.estimators.constraints import (
     AUTO,
+    BOOL,
     FUNCTION,
     NONE,
     QUANTILE,
@@ -22,6 +23,9 @@ from hgbt.estimators.constraints import (
 from hgbt.estimators.dispatch import lazy_on_dask
 from hgbt.estimators.parameters import estimator, parameter
 from hgbt.jit.views import Array
+from hgbt.model.distributions import find_interval, make_distribution
+from hgbt.model.link import DISTRIBUTIONS
+from hgbt.table.checks import numbers_with_gaps
 from hgbt.training.tasks.regression import LOSSES, Regression
 
 
@@ -32,11 +36,14 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     Parameters
     ----------
     loss : str or function, default="squared_error"
-        "squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma" or "tweedie".
-        The last three model the logarithm of the mean. A function `f(y_true, raw)` returns
-        gradients and hessians.
+        "squared_error", "absolute_error", "quantile", "huber", "mape"; "poisson", "gamma" or
+        "tweedie", which model the logarithm of the mean; "cross_entropy" for targets from 0 to 1;
+        "normal" or "negative_binomial", which learn a spread too. A function `f(y_true, raw)`
+        returns gradients and hessians.
     quantile : float or list of float, default=None
         For loss="quantile". A list gives a column for each, and they never cross.
+    calibrate_intervals : bool, default=True
+        Calibrate a list of quantiles, or a distribution, on rows that the trees did not see.
     huber_delta : float or "auto", default="auto"
         The residual at which "huber" turns linear. "auto" is twice y's median absolute deviation.
     tweedie_power : float, default=1.5
@@ -102,6 +109,9 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         Add the formulas of two or three columns that trees gain most from.
     extra_trees : bool, default=False
         Try one random cut for each feature in each node, in place of all.
+    shared_trees : bool or "auto", default=False
+        Grow one tree a round for all classes or outputs, which is quicker where they are many.
+        "auto" does so from ten on.
     linear_start : bool, default=False
         Start the trees from a ridge regression on the numeric columns, under the same loss.
     linear_leaves : bool, default=False
@@ -185,6 +195,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
     loss: Any = parameter("squared_error", key_of(LOSSES), FUNCTION)
     _: KW_ONLY
     quantile: Any = parameter(None, QUANTILE, QUANTILES, NONE)
+    calibrate_intervals: bool = parameter(True, BOOL)
     huber_delta: float | str = parameter("auto", AUTO, real("(0, inf)"))
     tweedie_power: float = parameter(1.5, real("[1, 2]"))
 
@@ -210,6 +221,49 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         """
         return self._predict(X, offset, n_iter, is_raw=False)
 
+    def predict_distribution(self, X: Any, *, offset: Any = None) -> Any:
+        """Return each row's distribution, under `loss="normal"` or `"negative_binomial"`.
+
+        Parameters
+        ----------
+        X, offset : as in `predict`
+
+        Returns
+        -------
+        distribution : frozen distribution of SciPy
+            Its methods, such as `std`, `ppf` and `rvs`, give a value for each row.
+        """
+        if not (family := self._fitted().model.link.family):
+            raise ValueError("predict_distribution needs loss='normal' or 'negative_binomial'.")
+        return make_distribution(family, self._predict(X, offset, None, is_raw=True))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """Predict bounds that hold a share of new rows, with as many below them as above.
+
+        Parameters
+        ----------
+        X, offset : as in `predict`
+        coverage : float, default=0.9
+            Any share, for a distribution. A list of quantiles must have both ends, such as 0.05
+            and 0.95.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples, 2)
+        """
+        model = self._fitted().model
+        if not QUANTILE.fits(coverage):
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
+        if model.link.family:
+            return find_interval(model, self._predict(X, offset, None, is_raw=True), coverage)
+        ends = [round(0.5 + sign * coverage / 2, 12) for sign in (-1, 1)]
+        if not (is_end := np.isclose(model.link.quantiles, np.c_[ends])).any(axis=1).all():
+            raise ValueError(
+                f"predict_interval needs loss='quantile' with {ends} among the quantiles, or "
+                "loss='normal' or 'negative_binomial'."
+            )
+        return self.predict(X, offset=offset)[:, is_end.argmax(axis=1)]
+
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """Yield what `predict` returns after each round."""
         yield from self._predict_stages(X, offset, is_raw=False)
@@ -218,7 +272,7 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
         """Return R², or for a list of quantiles the mean share of pinball loss explained."""
         predicted = np.asarray(self.predict(X, offset=offset))  # Dask's is lazy
         if not (quantiles := self._fitted_model.link.quantiles):
-            return float(r2_score(y, predicted, sample_weight=sample_weight))
+            return _score_known(numbers_with_gaps(y, "y"), predicted, sample_weight)
         shares = [
             d2_pinball_score(y, column, sample_weight=sample_weight, alpha=quantile)
             for column, quantile in zip(predicted.T, quantiles, strict=True)
@@ -227,6 +281,20 @@ class HistGBRegressor(RegressorMixin, BaseHistGB):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.target_tags.multi_output = self.loss not in DISTRIBUTIONS
+        tags.target_tags.positive_only = self.loss in (
+            "poisson",
+            "gamma",
+            "tweedie",
+            "negative_binomial",
+        )
         return tags
+
+
+def _score_known(y: Array, predicted: Array, weights: Any) -> float:
+    """Return R², for which each of several targets has the rows where it is not missing."""
+    if not (is_gap := np.isnan(y)).any():
+        return float(r2_score(y, predicted, sample_weight=weights))
+    weights = ~is_gap.T * (1.0 if weights is None else np.asarray(weights))
+    columns = zip(np.nan_to_num(y.T), predicted.T, weights, strict=True)
+    return float(np.mean([r2_score(a, b, sample_weight=own) for a, b, own in columns if own.any()]))

@@ -10,7 +10,7 @@ from sklearn.metrics import check_scoring, get_scorer_names
 
 from hgbt.jit.views import Array
 from hgbt.metrics.scorers import QueryScorer
-from hgbt.model.link import RAW
+from hgbt.model.link import RAW, Link
 from hgbt.model.model import LOSS, TRAIN, Fitted, Model, Report
 from hgbt.numeric.draws import Purpose, derive, spread
 from hgbt.training.metrics import Metric, NegativeLoss, Scorer, WatchedSet
@@ -26,7 +26,7 @@ from hgbt.training.tasks.base import Task
 
 SCORED_TRAINING_ROWS = 10_000
 # The names of scikit-learn's scorers that are compiled. None stands for the estimator's `score`.
-COMPILED = {
+COMPILED: dict[str, dict[Any, str]] = {
     "regression": {
         None: "r2",
         "r2": "r2",
@@ -39,6 +39,7 @@ COMPILED = {
     "classification": {None: "accuracy", "roc_auc": "auc", "roc_auc_ovr": "auc"}
     | {"neg_log_loss": "log_loss"}
     | {name: name for name in METRICS["classification"] if name in get_scorer_names()},
+    "survival": {None: "concordance"},
 }
 
 
@@ -95,7 +96,7 @@ class FunctionMetric:
             arguments["qid"] = rows.labels.queries
 
         def score() -> float:
-            found = link.apply(watched.scored.scores.read())
+            found = watched.link().apply(watched.scored.scores.read())
             return float(
                 self.function(y, found[:, 1] if link.name == "logit" else found, **arguments)
             )
@@ -151,6 +152,8 @@ class ScorerMetric:
 def _means_the_same(scoring: str, model: Model) -> bool:
     if model.classes is None:
         return not model.link.quantiles and ("deviance" not in scoring or model.link.name == "log")
+    if model.link.name == "sigmoid":
+        return scoring in ("roc_auc", "average_precision")
     if scoring in ("f1", "average_precision"):  # whose positive label is 1
         return model.classes[1:].tolist() == [1]
     return scoring != "roc_auc" or len(model.classes) == 2
@@ -165,9 +168,12 @@ class Growing:
     def _fitted_model(self) -> Model:
         return self._known[0].model()
 
+    def _link(self) -> Link:
+        return self._known[0].link()
+
     def _predict(self, X: Any, offset: Any, n_iter: int | None, is_raw: bool) -> Array:
         watched, known_X = self._known
         if X is known_X and offset is None and n_iter is None:
-            link = RAW if is_raw else watched.start.link
+            link = RAW if is_raw else self._link()
             return link.apply(watched.scored.scores.read())
         return super()._predict(X, offset, n_iter, is_raw)  # type: ignore[misc]

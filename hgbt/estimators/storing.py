@@ -16,6 +16,7 @@ from hgbt.training.tasks.base import Task
 
 # Each estimator's task, by the name of its module, which is also its name in a file.
 TASKS = {"regressor": "regression", "classifier": "classification", "ranker": "ranking"}
+TASKS |= {"survival": "survival"}
 
 
 class StoringMixin(FittedMixin):

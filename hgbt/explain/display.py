@@ -6,6 +6,7 @@ from hgbt.explain.grids import as_users
 from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
 from hgbt.model.dates import YEAR
+from hgbt.model.link import DISTRIBUTIONS
 from hgbt.model.model import Model
 from hgbt.table.columns import Column, is_missing
 from hgbt.table.levels import Levels
@@ -55,6 +56,8 @@ def describe_rows(schema: Schema, source: Source, table: Table) -> tuple[Array, 
 def name_outputs(model: Model) -> list[str]:
     if model.link.quantiles:
         return [f"quantile {each:g}" for each in model.link.quantiles]
+    if model.link.family in DISTRIBUTIONS:
+        return ["mean", "spread"]
     if model.classes is not None:
         return [str(each) for each in model.classes]
     return [f"output {each}" for each in range(model.forest.n_outputs)]

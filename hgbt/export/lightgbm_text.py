@@ -125,7 +125,11 @@ def _choose_objective(model: Model, raw_score: bool) -> str:
     for applies, lack in [
         (model.side.has_offset, "add an offset"),
         (len(link.quantiles) > 1 and link.sorts, "sort several quantiles"),
-        (link.name == "log" and n_outputs > 1, "apply the log link to several targets"),
+        (bool(link.family), f"give what a model of the family {link.family!r} predicts"),
+        (
+            link.name in ("log", "sigmoid") and n_outputs > 1,
+            f"apply the {link.name} link to several targets",
+        ),
     ]:
         if applies:
             raise _refusal(
@@ -136,8 +140,13 @@ def _choose_objective(model: Model, raw_score: bool) -> str:
         return f"multiclass num_class:{n_outputs}"
     if n_outputs > 1:
         return "custom"
-    identity = "regression" if model.task == "regression" else "lambdarank"
-    return {"logit": "binary sigmoid:1", "log": "poisson", "identity": identity}[link.name]
+    identity = "lambdarank" if model.task == "ranking" else "regression"
+    return {
+        "logit": "binary sigmoid:1",
+        "log": "poisson",
+        "sigmoid": "cross_entropy",
+        "identity": identity,
+    }[link.name]
 
 
 def _write_tree(forest: Forest, tree: int, level_starts: Array, schema: Schema) -> str:

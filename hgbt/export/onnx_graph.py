@@ -11,7 +11,7 @@ from hgbt.export.tracing import Traced, TracedInputs, columns_of
 from hgbt.jit.views import Array
 from hgbt.model.features import derive
 from hgbt.model.forest import LEVELS, Forest
-from hgbt.model.link import Link
+from hgbt.model.link import DISTRIBUTIONS, Link
 from hgbt.model.model import Model, ModelHolder, view_of
 
 AT_MOST, BELOW, MEMBER = 0, 1, 6  # the modes of a split
@@ -33,7 +33,7 @@ def to_onnx(model: Model | ModelHolder) -> Any:
     graph : onnx.ModelProto
         Its input "X" takes the numbers of `hgbt.export.encode`. A model fitted with an offset also
         takes "offset", of shape (n_samples, n_outputs). The output is "prediction" or, for a
-        classifier, "label" and "probabilities".
+        classifier, "label" and "probabilities". A distribution also has "spread".
 
     Raises
     ------
@@ -50,15 +50,18 @@ def to_onnx(model: Model | ModelHolder) -> Any:
     if model.side.has_offset:
         scores = scores + Traced(graph, graph.input("offset", n_outputs))
     if model.classes is not None:
-        label, probabilities = add_classes(scores, classes := labels_of(model.classes))
-        graph.output("label", label.name, [], classes.dtype)
+        label, probabilities = add_classes(scores, classes := labels_of(model.classes), model.link)
+        shape = [n_outputs] * (model.link.name == "sigmoid")
+        graph.output("label", label.name, shape, classes.dtype)
         graph.output("probabilities", probabilities.name, [len(classes)])
+    elif model.link.quantiles or model.n_targets > 1:
+        graph.output("prediction", add_link(scores, model.link, n_outputs).name, [n_outputs])
     else:
-        prediction = add_link(scores, model.link, n_outputs).name
-        if model.link.quantiles or n_outputs > 1:
-            graph.output("prediction", prediction, [n_outputs])
-        else:
-            graph.output("prediction", graph.apply("Squeeze", prediction, np.array([1])), [])
+        results = {"prediction": add_link(scores, model.link, n_outputs)}
+        if model.link.family in DISTRIBUTIONS:
+            results["spread"] = scores.apply("Exp", columns_of(scores, np.array([1])))
+        for name, result in results.items():
+            graph.output(name, graph.apply("Squeeze", result.name, np.array([1])), [])
     categories = {column: levels.values for column, levels in schema.levels.items()}
     others = {column: len(levels) for column, levels in schema.levels.items() if levels.has_other}
     return graph.finish(
@@ -146,9 +149,18 @@ def labels_of(classes: Array) -> Array:
     )
 
 
-def add_classes(scores: Traced, classes: Array) -> tuple[Traced, Traced]:
+def add_classes(scores: Traced, classes: Array, link: Link) -> tuple[Traced, Traced]:
     """Return the labels and the probabilities."""
     graph, name = scores.graph, scores.name
+    if link.name == "sigmoid":
+        return scores.apply("Greater", scores, np.zeros(1)).cast(np.int64), _add_sigmoid(scores)
+    if link.family == "ordinal":
+        low, high = link.find_bounds()
+        shares = (
+            _add_sigmoid(scores * -1 + high) * _add_sigmoid(scores - low) * -np.expm1(low - high)
+        )
+        best = graph.apply("ArgMax", shares.name, axis=1, keepdims=0)
+        return Traced(graph, graph.apply("Gather", classes, best)), shares
     if len(classes) == 2:  # the logistic function is the softmax of 0 and the score
         name = graph.apply("Pad", name, np.array([0, 1, 0, 0]))
     label = graph.apply("Gather", classes, graph.apply("ArgMax", name, axis=1, keepdims=0))
@@ -156,10 +168,18 @@ def add_classes(scores: Traced, classes: Array) -> tuple[Traced, Traced]:
 
 
 def add_link(scores: Traced, link: Link, n_outputs: int) -> Traced:
+    if link.family in DISTRIBUTIONS:
+        scores = columns_of(scores, np.array([0]))
     if link.name == "log":
         scores = scores.apply("Exp", scores)
+    elif link.name == "sigmoid":
+        scores = _add_sigmoid(scores)
     if link.quantiles and link.sorts:
         graph = scores.graph
         ordered = graph.apply("TopK", scores.name, np.array([n_outputs]), n_results=2, largest=0)
         scores = columns_of(Traced(graph, ordered), np.argsort(np.argsort(link.quantiles)))
     return scores
+
+
+def _add_sigmoid(scores: Traced) -> Traced:
+    return scores.apply("Sigmoid", scores)

@@ -23,6 +23,7 @@ from hgbt.export.onnx_graph import add_classes, add_link, add_scores, labels_of
 from hgbt.export.tracing import Traced, columns_of
 from hgbt.export.tree_regressor import add_tree_regressor
 from hgbt.jit.views import Array
+from hgbt.model.link import DISTRIBUTIONS
 from hgbt.model.model import Model, ModelHolder, view_of
 
 LEAST_OPSETS = {"": 13, "ai.onnx.ml": 3}
@@ -76,7 +77,7 @@ def _declare_outputs(estimator: ModelHolder, scope: Any, inputs: list) -> list:
     if model.classes is None:
         return [declare("variable", Real())]
     label = declare("label", _label_type(model)())
-    if not scope.get_options(estimator, {"zipmap": True})["zipmap"]:
+    if not scope.get_options(estimator, {"zipmap": True})["zipmap"] or model.n_targets > 1:
         return [label, declare("probabilities", Real())]
     return _add_zipmap(scope, estimator, [label, declare("probabilities", FloatTensorType())])
 
@@ -102,10 +103,10 @@ def _add_zipmap(scope: Any, estimator: ModelHolder, tensors: list) -> list:
 def set_shapes(operator: Any) -> None:
     model, n_rows = view_of(operator.raw_operator).model, operator.inputs[0].get_first_dimension()
     if model.classes is None:
-        operator.outputs[0].type.shape = [n_rows, model.forest.n_outputs]
+        operator.outputs[0].type.shape = [n_rows, len(model.link.quantiles) or model.n_targets]
         return
     label, probabilities = operator.outputs
-    label.type = _label_type(model)([n_rows])
+    label.type = _label_type(model)([n_rows] + [model.n_targets] * (model.n_targets > 1))
     probabilities.type.shape = [n_rows, len(model.classes)]
 
 
@@ -130,16 +131,17 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     layout, tensors = InputLayout(model), _read_inputs(graph, operator.inputs, model)
     scores = add_scores(add_encoding(tensors, layout), layout, add_tree_regressor)
     if "offset" in model.side.columns:
-        scores = scores + columns_of(tensors.numbers, np.array([model.side.columns["offset"]]))
+        offset = columns_of(tensors.numbers, np.array([model.side.columns["offset"]]))
+        scores = scores + (offset * [1, 0] if model.link.family in DISTRIBUTIONS else offset)
     if model.classes is None:
         results = add_link(scores, model.link, model.forest.n_outputs)
     else:
-        label, results = add_classes(scores, _labels(model))
+        label, results = add_classes(scores, _labels(model), model.link)
         graph.add_node("Identity", [label.name], [operator.outputs[0].full_name])
         # A pipeline sets options on the scope, and a stack of models on the container.
         options = scope.get_options(estimator) | container.get_options(estimator)
         if options.get("raw_scores"):
-            results = scores * [-1, 1] if len(model.classes) == 2 else scores
+            results = scores * [-1, 1] if model.link.name == "logit" else scores
     last = operator.outputs[-1]
     results = results.cast(np.float64 if isinstance(last.type, DoubleTensorType) else np.float32)
     graph.add_node("Identity", [results.name], [last.full_name])

@@ -21,6 +21,7 @@ class TreeSettings(Struct):
     max_depth: int
     grow_policy: str
     extra_trees: bool
+    shared_trees: bool
     linear_leaves: bool
     path_smoothing: float
     min_samples_leaf: int

@@ -20,7 +20,7 @@ UNBALANCED = "training rows"  # without scale_pos_weight, which LightGBM's metri
 
 
 def list_classes(y: Any) -> list:
-    task = Classification("log_loss", None, None)
+    task = Classification("log_loss", None, None, None)
     y = task.check_target(y, "y")
     classes = task.encode_target(y, Labels(np.empty((0, len(y)))), "y")[0].classes
     return np.asarray(classes).tolist()

@@ -21,6 +21,7 @@ class Loss(Struct):
 
     n_outputs = 1
     link = "identity"  # the name of what turns scores into predictions; see `hgbt.model.link`
+    family = ""  # of the link
     is_custom = False  # whether it calls a function of the user's
     bounds_steps = False  # whether a Newton step can overshoot without limit, as under a log link
     leaf_quantiles = np.empty(0)  # if leaves take quantiles of their residuals, one for each output
@@ -69,7 +70,15 @@ class Loss(Struct):
         `grad_hess[output]` interleaves the rows' gradients and hessians.
         """
         job = _Gradients(self, labels, scores, grad_hess, team)
-        return lambda: team.do(job)
+        if labels.known is None:
+            return lambda: team.do(job)
+        own, known = grad_hess[:, : 2 * labels.n_rows], labels.known.repeat(2, axis=1).astype(float)
+
+        def fill_known() -> None:
+            team.do(job)
+            np.multiply(own, known, own)
+
+        return fill_known
 
     def derivatives_at(self, labels: Labels, scores: Array, team: Team) -> tuple[Array, Array]:
         """Return the weighted gradients and hessians, each in the shape of `scores`."""

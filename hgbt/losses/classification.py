@@ -1,6 +1,9 @@
 """Log loss: one score for two classes, and a score for each class otherwise."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import entr, logit
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
@@ -67,6 +70,34 @@ class Logistic(_LogLoss):
         return self.with_offset(np.diff(_log_shares(labels, 2)), labels, team)
 
 
+class CrossEntropy(Logistic):
+    """For several labels of a row, each with a score of its own, and for targets from 0 to 1."""
+
+    link = "sigmoid"
+
+    def __init__(self, n_outputs: int) -> None:
+        self.n_outputs = n_outputs
+
+    def check(self, labels: Labels, name: str) -> None:
+        if len(outside := labels.y[(labels.y < 0) | (labels.y > 1)]):
+            raise ValueError(
+                f"loss='cross_entropy' requires {name} from 0 to 1; found {outside[0]}."
+            )
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        shares = np.clip([labels.mean(y) for y in labels.y], SMALLEST_SHARE, 1 - SMALLEST_SHARE)
+        return self.with_offset(logit(shares), labels, team)
+
+    def count_events(self, labels: Labels) -> Array:
+        plain = replace(labels, weights=None)
+        shares = np.array([plain.mean(y) for y in labels.y])
+        variances = np.array([plain.mean(np.square(y - plain.mean(y))) for y in labels.y])
+        return plain.total_weight * np.square(shares * (1 - shares)) / np.maximum(variances, 1e-30)
+
+    def floor(self, labels: Labels) -> float:
+        return float(np.mean([labels.mean(entr(y) + entr(1 - y)) for y in labels.y]))
+
+
 class Softmax(_LogLoss):
     link = "softmax"
 
@@ -96,12 +127,14 @@ class Softmax(_LogLoss):
         for label in range(len(rows.scores)):
             scores, powers = rows.scores[label][begin:end], rows.results[label][2 * begin :]
             for i in range(len(tops)):
-                powers[2 * i] = powers[2 * i + 1] = power = exp(scores[i] - tops[i])
+                powers[i] = power = exp(scores[i] - tops[i])
                 totals[i] += power
         for label in range(len(rows.scores)):
-            grad_hess = rows.results[label][2 * begin :]
+            grad_hess, shares = rows.results[label][2 * begin :], tops
+            for i in range(len(tops)):  # apart from the next loop, so that both are vectorised
+                shares[i] = grad_hess[i] / totals[i]
             for i in range(len(tops)):
-                share, weight = grad_hess[2 * i] / totals[i], weight_of(weights, begin + i)
+                share, weight = shares[i], weight_of(weights, begin + i)
                 grad_hess[2 * i] = weight * (share - where(y[i] == label, 1.0, 0.0))
                 grad_hess[2 * i + 1] = weight * share * (1 - share)
 

@@ -33,7 +33,9 @@ class CustomLoss(Loss):
         y, raw = (
             array[0].copy() if len(array) == 1 else array.T.copy() for array in (labels.y, scores)
         )
-        result = self.function(y, raw)
+        result = self.function(
+            y, raw, **({} if labels.data is None else {"data": labels.data.copy()})
+        )
         shapes = [np.shape(part) for part in result] if isinstance(result, tuple | list) else []
         if len(shapes) != 2 or shapes[0] != raw.shape or shapes[1] not in (raw.shape, ()):
             raise ValueError(

@@ -23,7 +23,7 @@ def _residuals(labels: Labels, n_outputs: int) -> Array:
     return np.broadcast_to(labels.residuals, (n_outputs, labels.n_rows))
 
 
-def _quantile(values: Array, labels: Labels, quantile: float) -> float:
+def quantile_of(values: Array, labels: Labels, quantile: float) -> float:
     weights = np.ones(len(values), np.int64)
     if labels.weights is not None:
         weights = fix_weights(labels.weights, labels.cluster)[0]
@@ -35,8 +35,8 @@ def find_spreads(labels: Labels) -> Array:
     """Return each target's median absolute deviation or, if most are equal, the mean one."""
     spreads = []
     for residuals in labels.residuals:
-        deviations = np.abs(residuals - _quantile(residuals, labels, 0.5))
-        spreads.append(_quantile(deviations, labels, 0.5) or labels.mean(deviations))
+        deviations = np.abs(residuals - quantile_of(residuals, labels, 0.5))
+        spreads.append(quantile_of(deviations, labels, 0.5) or labels.mean(deviations))
     return np.array(spreads)
 
 
@@ -66,7 +66,7 @@ class RobustLoss(Loss):
         """
         drawn_in = []
         for y in labels.y:
-            centre = _quantile(y, labels, 0.5)
+            centre = quantile_of(y, labels, 0.5)
             distances = np.abs(y - centre)[y != centre]
             reach = WILD * np.median(distances) if len(distances) else 0
             drawn_in.append(y.clip(centre - reach, centre + reach))
@@ -93,10 +93,18 @@ class Quantile(RobustLoss):
         self.spreads = np.full(self.n_outputs, np.where(spreads, spreads, 1.0))  # 0 for a constant
 
     @inline
+    def weigh(self, y: float) -> float:
+        return 1.0
+
+    @inline
     def pull(self, y: float, score: float, output: int) -> float:
         # An exact fit pulls neither way, or it would look the same as the rows on one side.
         quantile = self.quantiles[output]
-        return self.slope * where(score == y, 0.0, where(score > y, 1 - quantile, -quantile))
+        return (
+            self.slope
+            * self.weigh(y)
+            * where(score == y, 0.0, where(score > y, 1 - quantile, -quantile))
+        )
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
@@ -106,11 +114,36 @@ class Quantile(RobustLoss):
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
         distance = abs(score - y)
         growth = TIE_BREAK * distance / (distance + self.spreads[output])
-        return self.pull(y, score, output) * (1 + growth), 1.0
+        return self.pull(y, score, output) * (1 + growth), self.weigh(y)
 
     def baseline(self, labels: Labels, team: Team) -> Array:
         pairs = zip(_residuals(labels, self.n_outputs), self.quantiles, strict=True)
-        return np.array([_quantile(residuals, labels, quantile) for residuals, quantile in pairs])
+        return np.array([quantile_of(residuals, labels, quantile) for residuals, quantile in pairs])
+
+
+class PercentageError(Quantile):
+    """The absolute error over |y|. A leaf is a median in which each row weighs 1 / |y|."""
+
+    def __init__(self, spreads: Array) -> None:
+        super().__init__([0.5] * len(spreads), 2.0, spreads)
+
+    @inline
+    def weigh(self, y: float) -> float:
+        return 1 / abs(y)
+
+    def check(self, labels: Labels, name: str) -> None:
+        if not labels.y.all():
+            raise ValueError(f"loss='mape' divides by {name}, which has a zero.")
+
+    def hessian_unit(self, labels: Labels) -> float:
+        return min(1 / quantile_of(np.abs(y), labels, 0.5) for y in labels.y)
+
+    def baseline(self, labels: Labels, team: Team) -> Array:
+        weights = (1 if labels.weights is None else labels.weights) / np.abs(labels.y)
+        pairs = zip(labels.residuals, weights, strict=True)
+        return np.array(
+            [quantile_of(each, replace(labels, weights=own), 0.5) for each, own in pairs]
+        )
 
 
 class Huber(RobustLoss):

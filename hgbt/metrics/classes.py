@@ -51,7 +51,7 @@ def _area(
             new_false += negative_weights[j] if len(negative_weights) else 1.0
         pairs += new_false * (true + 0.5 * new_true)
         true, false = true + new_true, false + new_false
-        precisions += new_true * true / (true + false)
+        precisions += new_true * true / (true + false) if new_true else 0.0
     if not (true and (false or kind == AVERAGE_PRECISION)):
         return np.nan
     return pairs / (true * false) if kind == AUC else precisions / true

@@ -1,5 +1,7 @@
 """What prediction takes for granted. Kernels check no bounds, so a stored model is held to it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from hgbt.jit.views import Array
@@ -7,6 +9,7 @@ from hgbt.model.forest import ALL_OUTPUTS, LEAF, LEVELS, NO_CHILD, THRESHOLD, Fo
 from hgbt.model.link import Link
 from hgbt.model.model import Model
 from hgbt.model.stored import require
+from hgbt.model.survival import LOG_HAZARDS, SCALE, TIMES
 from hgbt.table.columns import ZONE_KINDS
 from hgbt.table.levels import MAX_BINS
 from hgbt.table.schema import Schema
@@ -29,19 +32,32 @@ def check_schema(schema: Schema) -> None:
 def check_model(model: Model) -> None:
     _check_forest(model.forest, model.features.schema, model.features.n_columns)
     _check_link(model.link, model.forest.n_outputs)
-    link, classes, n_outputs = model.link.name, model.classes, model.forest.n_outputs
-    has_classes = isinstance(classes, np.ndarray) and classes.shape == (max(2, n_outputs),)
+    link, classes, n_outputs = model.link, model.classes, model.forest.n_outputs
+    n_classes = len(link.ranks) or max(2, n_outputs)
+    has_classes = isinstance(classes, np.ndarray) and classes.shape == (n_classes,)
+    is_ordinal = link.family == "ordinal"
     fits = {
-        "regression": link in ("identity", "log") and classes is None,
-        "classification": link in ("logit", "softmax") and has_classes,
-        "ranking": link == "identity" and n_outputs == 1 and classes is None,
+        "regression": link.name in ("identity", "log", "sigmoid")
+        and classes is None
+        and not is_ordinal,
+        "classification": (link.name in ("logit", "softmax", "sigmoid") or is_ordinal)
+        and has_classes,
+        "ranking": link == Link() and n_outputs == 1 and classes is None,
     }
+    fits["survival"] = fits["ranking"] and _has_curves(model.calibration)
     require(fits.get(model.task), "the outputs, the link and the classes do not fit the task")
     ignored = model.features.schema.ignored
     require(
         all(type(column) is int and column in ignored for column in model.side.columns.values()),
         "a side column must be an ignored column",
     )
+
+
+def _has_curves(found: Mapping[str, Array]) -> bool:
+    """A model that a callback saved during its fit has none yet."""
+    shapes = {name: each.shape for name, each in found.items()}
+    times = shapes.get(TIMES)
+    return shapes in ({}, {TIMES: times, LOG_HAZARDS: times}, {TIMES: times, SCALE: (1,)})
 
 
 def _check_forest(forest: Forest, schema: Schema, n_columns: int) -> None:
@@ -66,11 +82,22 @@ def _check_forest(forest: Forest, schema: Schema, n_columns: int) -> None:
 
 
 def _check_link(link: Link, n_outputs: int) -> None:
-    fits = {"identity": True, "log": True, "logit": n_outputs == 1, "softmax": n_outputs > 2}
+    fits = dict.fromkeys(["identity", "log", "sigmoid"], True) | {
+        "logit": n_outputs == 1,
+        "softmax": n_outputs > 2,
+    }
     require(fits.get(link.name), f"the link {link.name!r} does not fit {n_outputs} outputs")
     require(
         not link.quantiles or (link.name == "identity" and len(link.quantiles) == n_outputs),
         "the quantiles do not fit the outputs",
+    )
+    needs = {"": (link.name, n_outputs), "ordinal": ("identity", 1)}
+    needs |= {"normal": ("identity", 2), "negative_binomial": ("log", 2)}
+    require(needs.get(link.family) == (link.name, n_outputs), "the family does not fit the link")
+    n_ranks = len(link.cuts) + 1 if link.family == "ordinal" else 0
+    require(
+        sorted(link.ranks) == [*range(n_ranks)] and _rises(np.array(link.cuts)).all(),
+        "ordered classes need a rank each, and rising cuts between them",
     )
 
 

@@ -1,6 +1,7 @@
 """A fitted model, and the report of its fit."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ from hgbt.jit.views import Array
 from hgbt.model.features import Features
 from hgbt.model.forest import Forest
 from hgbt.model.link import Link
-from hgbt.model.side_inputs import SideInputs
+from hgbt.model.side_inputs import SideInputs, for_mean_alone
 from hgbt.table.checks import check_columns
 from hgbt.table.sources import Source, open_source
 
@@ -18,6 +19,7 @@ NAMES = {
     "regression": "HistGBRegressor",
     "classification": "HistGBClassifier",
     "ranking": "HistGBRanker",
+    "survival": "HistGBSurvival",
 }
 TRAIN, VALIDATION, LOSS = "train", "validation", "loss"
 
@@ -34,6 +36,8 @@ class Model:
     link: Link
     classes: Array | None
     side: SideInputs
+    # What `Task.calibrate` has found that neither the forest nor the link can hold.
+    calibration: Mapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, np.ndarray):
@@ -46,7 +50,12 @@ class Model:
     @property
     def n_targets(self) -> int:
         """The number of columns of y."""
-        return self.forest.n_outputs if self.task == "regression" and not self.link.quantiles else 1
+        is_plain = self.task == "regression" and not (self.link.quantiles or self.link.family)
+        return self.forest.n_outputs if is_plain or self.link.name == "sigmoid" else 1
+
+    def find_offset(self, source: Source, offset: Any) -> Array | None:
+        found = self.side.find_offset(source, offset, self.forest.n_outputs)
+        return found if found is None else for_mean_alone(found, self.link.family)
 
     def open(self, X: Any, owner: str | None = None) -> Source:
         """Open X, which must have the columns of training. An error names the `owner`."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hgbt.jit.views import Array
+from hgbt.model.link import DISTRIBUTIONS
 from hgbt.table.checks import check_offset, offset_from
 from hgbt.table.queries import encode_qid
 from hgbt.table.sources import Source, naming
@@ -48,6 +49,12 @@ class SideInputs:
         if self.needs_qid:
             raise ValueError(f"The model was fitted with qid, so {advice}")
         return np.zeros(source.n_rows, np.intp)
+
+
+def for_mean_alone(offset: Array, family: str) -> Array:
+    """One offset for a distribution moves its mean, and not its spread."""
+    is_single = family in DISTRIBUTIONS and len(offset) == 1
+    return np.vstack([offset, np.zeros_like(offset)]) if is_single else offset
 
 
 def read_ids(source: Source, index: int) -> Array:

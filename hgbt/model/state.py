@@ -35,7 +35,11 @@ def describe_model(model: Model) -> dict[str, Any]:
             "name": link.name,
             "quantiles": [*map(float, link.quantiles)],
             "sorts": link.sorts,
+            "family": link.family,
+            "cuts": [*map(float, link.cuts)],
+            "ranks": [*map(int, link.ranks)],
         },
+        "calibration": dict(model.calibration),
         "classes": model.classes,
         "side_columns": side.columns,
         "needs_offset": side.needs_offset,
@@ -47,6 +51,7 @@ def rebuild_model(stored: Stored) -> Model:
     """Undo `describe_model`. The model is safe to predict with, or a ValueError says why not."""
     schema = _rebuild_schema(stored.record("columns"))
     check_schema(schema)
+    calibration = stored.record("calibration")
     needs = stored.get("needs_offset", bool), stored.get("needs_qid", bool)
     model = Model(
         stored.get("task", str),
@@ -57,6 +62,7 @@ def rebuild_model(stored: Stored) -> Model:
         _rebuild_link(stored.record("link")),
         stored.fields.get("classes"),
         SideInputs(stored.named("side_columns"), *needs),
+        {name: calibration.array(name, "float64") for name in stored.named("calibration")},
     )
     check_model(model)
     return model
@@ -90,7 +96,9 @@ def rebuild_report(stored: Stored) -> Report:
 
 def _rebuild_link(stored: Stored) -> Link:
     kind = Link if stored.get("sorts", bool) else UnsortedLink
-    return kind(stored.get("name", str), tuple(stored.items("quantiles", float)))
+    quantiles, cuts = (tuple(stored.items(name, float)) for name in ("quantiles", "cuts"))
+    family, ranks = stored.get("family", str), tuple(stored.items("ranks", int))
+    return kind(stored.get("name", str), quantiles, family, cuts, ranks)
 
 
 def _describe_forest(forest: Forest) -> dict[str, Any]:

@@ -44,7 +44,9 @@ def _from_version_1(state: Stored, task: str) -> dict[str, Any]:
     converted = {
         "task": task,
         "forest": _forest_from_version_1(model.record("forest")),
-        "link": model.record("link").fields | {"sorts": True},
+        "link": model.record("link").fields
+        | {"sorts": True, "family": "", "cuts": [], "ranks": []},
+        "calibration": {},
         "classes": attributes.pop("classes_", None),
         "needs_qid": model.fields.get("needs_qid", False),
         **_features_from_version_1(model.record("columns")),

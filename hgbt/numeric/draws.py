@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     MEMBERS = 7
     FORMULAS = 8
     DROPOUT = 9
+    SKETCH = 10
 
 
 @inline

@@ -1,4 +1,4 @@
-"""`exp` and `log` in plain arithmetic, good to a few units in the last place.
+"""`exp` and `log` in plain arithmetic, good to a few units in the last place; and log Γ.
 
 The C library's are calls, which keep a loop from being vectorised.
 """
@@ -12,6 +12,7 @@ LOG_2_HIGH, LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first 
 LOG_2 = LOG_2_HIGH + LOG_2_LOW
 SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 EXP_LIMIT = 700.0
+HALF_LOG_2_PI = 0.9189385332046727
 
 
 @inline
@@ -45,3 +46,22 @@ def log(x: float) -> float:
     series = multiply_add(square, multiply_add(square, series, 1 / 7), 1 / 5)
     series = multiply_add(square, multiply_add(square, series, 1 / 3), 1.0)
     return multiply_add(from_fixed(power), LOG_2, 2.0 * s * series)
+
+
+@inline
+def log_gamma(x: float) -> float:
+    """Stirling's series at x + 8, brought back by the recurrence. x is from 1e-30 to 1e30."""
+    z, square = x + 8, 1 / ((x + 8) * (x + 8))
+    series = (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / z
+    product = x * (x + 1) * (x + 2) * (x + 3) * (x + 4) * (x + 5) * (x + 6) * (x + 7)
+    return (z - 0.5) * log(z) - z + HALF_LOG_2_PI + series - log(product)
+
+
+@inline
+def digamma(x: float) -> float:
+    """Return the derivative of `log_gamma`."""
+    z, square = x + 8, 1 / ((x + 8) * (x + 8))
+    series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240)))
+    base = x * (x + 7)  # each fraction below is the sum of two reciprocals, such as of x and x + 7
+    steps = (2 * x + 7) * (1 / base + 1 / (base + 6) + 1 / (base + 10) + 1 / (base + 12))
+    return log(z) - 0.5 / z - series - steps

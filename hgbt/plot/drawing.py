@@ -36,10 +36,18 @@ def shorten(value: object, width: int) -> str:
 
 def describe_output(model: Model, output: int) -> str:
     """Say what one of a model's raw scores is about."""
+    if model.task == "survival":
+        return "risk"
+    if model.link.family == "ordinal":
+        return "score of the ordered classes"
+    if model.link.family and output:
+        return "log of the spread"
+    if model.link.name == "sigmoid":
+        return "log-odds" if model.forest.n_outputs == 1 else f"log-odds of output {output}"
     if model.classes is not None:
         label = shorten(model.classes[1 if len(model.classes) == 2 else output], 40)
         return f"{'log-odds' if len(model.classes) == 2 else 'raw score'} of class {label}"
     if model.link.quantiles:
         return f"quantile {model.link.quantiles[output]:g}"
     score = "log of the prediction" if model.link.name == "log" else "prediction"
-    return score if model.forest.n_outputs == 1 else f"{score} for output {output}"
+    return score if model.n_targets == 1 else f"{score} for output {output}"

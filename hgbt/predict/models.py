@@ -27,7 +27,7 @@ def predict(
         n_iter = forest.n_rounds
     elif not isinstance(n_iter, Integral) or not 0 <= n_iter <= forest.n_rounds:
         raise ValueError(f"n_iter must be an int from 0 to {forest.n_rounds}; got {n_iter!r}.")
-    offset = model.side.find_offset(source, offset, forest.n_outputs)
+    offset = model.find_offset(source, offset)
     if source.n_rows <= engines.FEW_ROWS:
         try:
             rows = features.encode_rows(source)
@@ -54,5 +54,5 @@ def predict_stages(
 ) -> Iterator[Array]:
     """Yield what `predict` returns after each round."""
     table, link = model.features.encode(source), RAW if is_raw else model.link
-    offset = model.side.find_offset(source, offset, model.forest.n_outputs)
+    offset = model.find_offset(source, offset)
     return engines.predict_stages(model.forest, table, offset, link, n_jobs)

@@ -99,8 +99,22 @@ def finite_numbers(values: Any, name: str) -> Array:
     return array
 
 
+def numbers_with_gaps(values: Any, name: str) -> Array:
+    """Read targets. If they have several columns, some may be missing, and are NaN."""
+    if sparse.issparse(values) or (array := np.asarray(values)).ndim != 2 or array.shape[1] < 2:
+        return finite_numbers(values, name)
+    is_gap = (
+        np.frompyfunc(is_missing, 1, 1)(array).astype(bool)
+        if array.dtype.kind == "O"
+        else array != array
+    )
+    if not (is_gap := is_gap | np.ma.getmask(values)).any():
+        return finite_numbers(array, name)
+    return np.where(is_gap, np.nan, finite_numbers(np.where(is_gap, 0, array), name))
+
+
 def check_magnitude(values: Array, name: str) -> None:
-    largest = max(values.max(initial=0), -values.min(initial=0))
+    largest = max(np.nanmax(values, initial=0), -np.nanmin(values, initial=0))
     if largest and not 1 / MAGNITUDE_RANGE <= largest <= MAGNITUDE_RANGE:
         size = "large" if largest > 1 else "small"
         raise ValueError(f"{name} reaches {largest:g}, which is too {size}; rescale it.")

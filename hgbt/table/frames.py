@@ -281,6 +281,16 @@ def open_frame(X: Any) -> Frame | None:
     return open_frame(other.to_pandas()) if isinstance(other, nw.DataFrame) else None
 
 
+def order_of(series: Any) -> list | None:
+    """Return the levels of a series in order, if its type declares one."""
+    if getattr(getattr(series, "dtype", None), "ordered", False):
+        return list(series.dtype.categories)
+    if not is_into_series(series):
+        return None
+    frame = open_frame(nw.from_native(series, series_only=True).alias("y").to_frame().to_native())
+    return order.values if frame and (order := frame.order(0)) else None
+
+
 def words_of(series: Any) -> Array | None:
     """Return a series of strings as an array that has one object for each distinct string.
 

@@ -1,6 +1,9 @@
 """Targets, weights, offsets and queries, as the engine takes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hgbt.jit.views import Array
 from hgbt.numeric.cluster import ALONE, Cluster
@@ -17,6 +20,10 @@ class Labels:
     queries: Array | None = None  # integers that are equal within a query
     cluster: Cluster = ALONE
     positions: Array | None = None  # codes of the places at which ranked rows were shown
+    known: Array | None = None  # like y, if some targets are missing; y has a typical value there
+    events: Array | None = None  # 1 where y is the time of an event, and 0 where it is censored
+    entries: Array | None = None  # the times from which rows were at risk
+    data: Array | None = None  # for a user's loss, with the rows first
 
     @property
     def n_rows(self) -> int:
@@ -52,12 +59,31 @@ class Labels:
 
     def of_target(self, target: int) -> Labels:
         """Keep one of several targets, for its loss alone."""
-        return replace(self, y=self.y[target : target + 1], offset=None)
+        weights = self.weights
+        if self.known is not None:
+            weights = self.known[target] * (1.0 if weights is None else weights)
+        return replace(
+            self, y=self.y[target : target + 1], weights=weights, offset=None, known=None
+        )
 
     def take(self, rows: Array) -> Labels:
-        names = "y", "weights", "offset", "queries", "positions"
+        names = "y", "weights", "offset", "queries", "positions", "known", "events", "entries"
         arrays = {name: getattr(self, name) for name in names}
         taken = {
             name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None
         }
-        return replace(self, **taken)
+        return replace(self, **taken, data=None if self.data is None else self.data[rows])
+
+    def with_gaps_filled(self, typical: Callable[[Array, Labels], float], name: str) -> Labels:
+        """Mark the targets that are NaN as not `known`, and give them a harmless value."""
+        if len(self.y) == 1 or not self.cluster.max(np.array(np.isnan(self.y).any())):
+            return self
+        labels = replace(self, y=np.nan_to_num(self.y), known=~np.isnan(self.y))
+        for target, y in enumerate(labels.y):
+            if (own := labels.of_target(target)).total_weight:
+                y[np.isnan(self.y[target])] = typical(y, own)
+            elif name == "y":
+                raise ValueError(f"Column {target} of y is missing in every row.")
+            else:
+                y[:] = 1
+        return labels

@@ -25,6 +25,7 @@ HELD_EVENTS = 30  # that one held-out set needs
 PRIOR_EVENTS = 10.0  # where they are rare, a leaf is damped as if it had this many more
 MAX_L2_SHARE = 0.05
 TYPICAL_FORMULAS = 30  # that `arithmetic_features` adds to the columns
+SHARED_OUTPUTS = 10  # from which one tree for all of them is better and quicker
 MAX_STEP = 1.0  # the most that one tree moves a score under a log or logit link
 FOREST_STEP = 10.0  # the most that a forest's tree moves a score, where nothing shortens it
 FOREST_SUBSAMPLE = 0.632  # the share of the rows that a bootstrap draws
@@ -57,6 +58,7 @@ def choose_parameters(
         len(loss.leaf_quantiles) or loss.is_custom
     )
     rules = apply_rules(n_rows, n_columns, loss.n_outputs, bears_small_leaves)
+    rules["max_leaf_nodes"] *= 2 if parameters["shared_trees"] else 1
     chosen = {name: value for name, value in rules.items() if is_auto(parameters[name])}
     if is_auto(parameters["max_iter"]):
         rate = chosen.get("learning_rate", parameters["learning_rate"])

@@ -81,7 +81,7 @@ class Config:
         """Return a copy with numbers for "auto" and None, which the sections need."""
         given, n_rows = self.parameters, labels.cluster.position(labels.n_rows)[1]
         n_columns += automatic.TYPICAL_FORMULAS * self.features.arithmetic_features
-        given = settle_methods(given, loss)
+        given = settle_methods(given, loss, labels.cluster.size == 1)
         chosen = automatic.choose_parameters(given, n_rows, n_columns, loss)
         if is_auto(given["l2_regularization"]):
             chosen["l2_regularization"] = labels.mean_weight * loss.hessian_unit(labels)

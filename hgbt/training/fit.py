@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from hgbt.boosting.booster import Growing
 from hgbt.jit.team import Team
-from hgbt.learners.cpu.learner import CpuLearner
+from hgbt.learners.cpu import shared
 from hgbt.learners.protocol import LearnerFactory
 from hgbt.losses.base import Loss
 from hgbt.model.model import TRAIN, Fitted
 from hgbt.numeric.cluster import ALONE, Cluster
 from hgbt.training.automatic import is_auto
+from hgbt.training.calibration import bind_calibration
 from hgbt.training.config import Config
 from hgbt.training.data import Prepared, TrainingData
 from hgbt.training.inputs import read_inputs
@@ -33,7 +34,7 @@ class Context:
     """Where a fit runs, and who watches it."""
 
     cluster: Cluster = ALONE
-    make_learner: LearnerFactory = CpuLearner
+    make_learner: LearnerFactory = shared.make_learner
     callbacks: Sequence[Callback] = ()  # of the final booster
     search_callbacks: Sequence[Callback] = ()  # of the folds that find max_iter="auto"
     watches_train: bool = True  # whenever it watches any rows
@@ -81,6 +82,7 @@ def fit(
         progress = Progress(
             trainer, booster, monitor, bool(plan.stops_by), bundles, weights, members.search
         )
+        calibrate = bind_calibration(plan, sets, members, prepared)
         del train, evals, sets, watched, inference, tables, prepared  # so a worker frees its rows
 
         callbacks = [stack.enter_context(callback(progress)) for callback in context.callbacks]
@@ -88,7 +90,8 @@ def fit(
             boost([booster], monitor, 1, callbacks)
             progress.search = search_if_weak(kept_data, trainer, booster)  # may lower `max_rounds`
         boost([booster], monitor, progress.max_rounds, callbacks)
-    return progress.finish()
+    model, report = progress.finish()
+    return Fitted(calibrate(model), report)
 
 
 def make_team(config: Config, loss: Loss, train: Rows) -> Team:

@@ -25,7 +25,7 @@ def can_share_bins(config: Config) -> bool:
     """Whatever else is learned from the targets of all rows would leak into the held-out ones."""
     features = config.features
     is_learned = features.are_cross_fitted or features.arithmetic_features
-    return not is_learned and config.model.ensemble is None
+    return not (is_learned or config.task.calibrates_on) and config.model.ensemble is None
 
 
 def fit_folds(

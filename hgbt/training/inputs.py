@@ -1,5 +1,7 @@
 """Checks the sets of rows, and learns what their columns and their targets are."""
 
+import inspect
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -10,9 +12,9 @@ from hgbt.learners.recipe import Constraints
 from hgbt.losses.base import Loss
 from hgbt.model.features import Features
 from hgbt.model.forest import Forest
-from hgbt.model.model import NAMES, TRAIN, Fitted, History, Model
+from hgbt.model.model import NAMES, TRAIN, VALIDATION, Fitted, History, Model
 from hgbt.model.recoding import recode
-from hgbt.model.side_inputs import SideInputs
+from hgbt.model.side_inputs import SideInputs, for_mean_alone
 from hgbt.numeric.cluster import Cluster
 from hgbt.table.checks import check_columns, check_length, check_weights
 from hgbt.table.inference import ColumnSettings, Inference
@@ -57,6 +59,7 @@ def read_inputs(
     if TRAIN in evals:
         raise ValueError(f"{TRAIN!r} is the name of the training rows; give this set another.")
     source, parameters, task = open_source(train.X), config.parameters, config.task
+    task = task.reading(train.y)
     earlier, history = (start.model, start.report.history) if start else (None, {})
     if earlier:
         _check_warm_start(config, earlier, source)
@@ -81,7 +84,7 @@ def read_inputs(
 
     loss = task.make_loss(labels)
     link = task.make_link(loss)
-    if earlier and link != earlier.link:
+    if earlier and not link.means_the_same(earlier.link):
         raise ValueError("warm_start cannot change to a loss whose scores mean something else.")
     if loss.n_outputs * labels.n_rows > MAX_SCORES:
         raise ValueError(f"Rows times classes or outputs exceed the limit of {MAX_SCORES:,}.")
@@ -93,10 +96,23 @@ def read_inputs(
         forest = recode(earlier.forest, earlier.features.schema, schema)
     features = Features(schema, earlier.features.derived if earlier else ())
     model = Model(task.name, features, forest, link, task.known_classes, side)
+    if task.calibrates_on == VALIDATION and parameters["warm_start"] and VALIDATION not in evals:
+        model = replace(model, calibration=_remember_rows(labels, earlier))
     n_rows = cluster.position(labels.n_rows)[1]
     n_events, complete = loss.count_events(labels), inference.complete_columns(n_rows)
     problem = Problem(model, history, task, loss, constraints, n_rows, n_events, complete)
     return problem, sets, inference
+
+
+def _remember_rows(labels: Labels, earlier: Model | None) -> dict[str, Array]:
+    """The same rows give the same held-out ones, which no earlier tree has then seen."""
+    checksum = np.array([float(zlib.crc32(labels.y.tobytes()))])
+    if earlier and not np.array_equal(earlier.calibration.get("y_checksum", ()), checksum):
+        raise ValueError(
+            "warm_start cannot calibrate intervals on these rows, since the earlier trees may have "
+            "seen them. Pass X_val with rows that they have not, or set calibrate_intervals=False."
+        )
+    return {"y_checksum": checksum}
 
 
 def _check_warm_start(config: Config, earlier: Model, source: Source) -> None:
@@ -147,11 +163,18 @@ def check_rows(
     unlabelled = Labels(np.empty((0, n_rows)), weights, cluster=cluster)
     task, labels = task.encode_target(y, unlabelled, f"y{suffix}")
     offset = side.find_offset(source, given.offset, task.n_outputs, f"offset{suffix}")
+    offset = offset if offset is None else for_mean_alone(offset, task.family)
     queries = task.find_queries(source, given, side)
     if (groups := given.groups) is not None:
         check_length(groups := np.asarray(groups), n_rows, "groups")
     positions = None if given.position is None else encode_positions(given.position, n_rows)
-    labels = replace(labels, offset=offset, queries=queries, positions=positions)
+    labels = replace(
+        labels,
+        offset=offset,
+        queries=queries,
+        positions=positions,
+        data=_check_loss_data(task, given, n_rows),
+    )
     rows = Rows(source, y, labels, groups)
     if labels.weights is not None and not labels.weights.all():
         rows = rows.take(np.flatnonzero(labels.weights))
@@ -165,3 +188,16 @@ def check_rows(
             f"sample_weight{suffix} is zero for every row; some weight must be non-zero."
         )
     return task, rows
+
+
+def _check_loss_data(task: Task, given: Dataset, n_rows: int) -> Array | None:
+    name = f"loss_data{given.suffix}"
+    wanted = inspect.signature(task.loss).parameters.get("data") if callable(task.loss) else None
+    if given.loss_data is None:
+        if wanted and wanted.default is wanted.empty:
+            raise ValueError(f"The loss function has a parameter `data`, so fit needs {name}.")
+        return None
+    if not wanted:
+        raise ValueError(f"{name} is for a function as loss that has a parameter `data`.")
+    check_length(data := np.array(given.loss_data, ndmin=1), n_rows, name)
+    return data

@@ -1,4 +1,4 @@
-"""What schedules, schemes and linear leaves need of the other parameters."""
+"""What schedules, schemes, linear leaves and shared trees need of the other parameters."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -25,9 +25,11 @@ class Schedule:
         return float(rate)
 
 
-def settle_methods(given: Mapping[str, Any], loss: Loss) -> Mapping[str, Any]:
+def settle_methods(given: Mapping[str, Any], loss: Loss, is_alone: bool) -> Mapping[str, Any]:
     if given["linear_leaves"]:
         _check_linear_leaves(given, loss)
+    if given["shared_trees"]:
+        given = {**given, "shared_trees": _settle_shared_trees(given, loss, is_alone)}
     if given["boosting"] == "forest":
         if given["warm_start"]:
             raise ValueError("warm_start cannot add to the mean of boosting='forest'.")
@@ -53,3 +55,18 @@ def _check_linear_leaves(given: Mapping[str, Any], loss: Loss) -> None:
         raise ValueError("linear_leaves cannot keep to monotonic_cst; linear_start can.")
     if len(loss.leaf_quantiles):
         raise ValueError(f"linear_leaves needs a loss with curvature; {given['loss']!r} has none.")
+
+
+def _settle_shared_trees(given: Mapping[str, Any], loss: Loss, is_alone: bool) -> bool:
+    clashes = {
+        f"boosting={given['boosting']!r}": given["boosting"] != "gradient",
+        f"loss={given['loss']!r}": len(loss.leaf_quantiles),
+        "monotonic_cst": given["monotonic_cst"] is not None,
+        **{name: given[name] for name in ("linear_leaves", "path_smoothing")},
+    }
+    found = [name for name, applies in clashes.items() if applies]
+    if is_auto(given["shared_trees"]):
+        return is_alone and loss.n_outputs >= automatic.SHARED_OUTPUTS and not found
+    if found and loss.n_outputs > 1:
+        raise ValueError(f"shared_trees take plain Newton steps, so they cannot have {found[0]}.")
+    return loss.n_outputs > 1

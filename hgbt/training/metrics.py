@@ -9,6 +9,8 @@ import numpy as np
 
 from hgbt.boosting.booster import Growing, ScoredRows
 from hgbt.jit.views import Array
+from hgbt.losses.ordinal import Ordinal
+from hgbt.model.link import Link
 from hgbt.model.model import Model
 from hgbt.training.rows import Rows
 
@@ -29,9 +31,23 @@ class WatchedSet(NamedTuple):
     def take(self, rows: Array) -> WatchedSet:
         return self._replace(rows=self.rows.take(rows), scored=self.scored.take(rows))
 
+    def of_target(self, target: int) -> WatchedSet:
+        read, labels = self.scored.scores.read, self.scored.labels.of_target(target)
+        scored = replace(self.scored, labels=labels).computed_by(
+            lambda: read()[target : target + 1]
+        )
+        return self._replace(scored=scored)
+
+    def link(self) -> Link:
+        """Ordered classes get their cuts when the fit ends. Until then, these rows give them."""
+        rows, link = self.scored, self.start.link
+        if not isinstance(rows.loss, Ordinal):
+            return link
+        return link._replace(cuts=rows.loss.find_cuts(rows.labels, rows.scores.read()))
+
     def model(self) -> Model:
         """Return the model as it stands, which takes longer than reading the scores."""
-        return replace(self.start, forest=self.booster.forest())
+        return replace(self.start, forest=self.booster.forest(), link=self.link())
 
 
 class Metric(Protocol):
@@ -58,7 +74,11 @@ class NegativeLoss:
             -sum(factor * _floor(each, target) for factor, target in _weigh_targets(each))
             for each in folds
         )
-        return ceiling + LEAST_LOG_LOSS if folds[0].loss.link in ("logit", "softmax") else ceiling
+        return (
+            ceiling + LEAST_LOG_LOSS
+            if folds[0].loss.link in ("logit", "softmax", "sigmoid")
+            else ceiling
+        )
 
 
 def _floor(rows: ScoredRows, target: int | None) -> float:
@@ -70,7 +90,16 @@ def _weigh_targets(rows: ScoredRows) -> list[tuple[float, int | None]]:
     n_targets = len(rows.labels.y)
     if n_targets == 1 or rows.loss.is_custom:
         return [(1.0, None)]
-    first, targets = rows.at_baseline().scores, range(n_targets)
+    first, known = rows.at_baseline().scores, rows.labels.known
+    targets = [
+        each
+        for each in range(n_targets)
+        if known is None or rows.labels.of_target(each).total_weight
+    ]
+    if rows.loss.link == "sigmoid":  # shares have no unit
+        return [(1 / len(targets), each) for each in targets]
     losses = np.array([first.bind_mean_loss(each)() - _floor(rows, each) for each in targets])
-    factors = np.divide(losses.mean() / n_targets, losses, np.zeros(n_targets), where=losses > 0)
+    factors = np.divide(
+        losses.mean() / len(losses), losses, np.zeros(len(losses)), where=losses > 0
+    )
     return list(zip(factors.tolist(), targets, strict=True))

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, log_expit
 
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
@@ -16,12 +17,15 @@ from hgbt.losses.classification import Logistic, Softmax
 from hgbt.losses.log_link import Gamma, Poisson, Tweedie
 from hgbt.losses.regression import Quantile, SquaredError
 from hgbt.metrics import classes
+from hgbt.metrics.concordance import bind_concordance
 from hgbt.metrics.measures import DiscountedGain, Measure, ReciprocalRank, SummedPrecision
 from hgbt.metrics.ranking import bind_average
+from hgbt.model.link import Link
 from hgbt.table.labels import Labels
 from hgbt.training.metrics import Metric, Scorer, WatchedSet
 from hgbt.training.tasks.base import Task
 
+CONVERSIONS = {"identity": np.positive, "log": np.exp, "sigmoid": expit}  # to predictions
 MEASURES = {"ndcg": DiscountedGain, "map": SummedPrecision, "mrr": ReciprocalRank}
 
 
@@ -31,7 +35,9 @@ def bind_loss(watched: WatchedSet, loss: Loss, labels: Labels, outputs: slice) -
     values = rows.scores.read()[outputs].copy()
     # Not a robust loss's own mean, which leaves out a constant.
     mean, floor = Loss.bind_mean(loss, labels, values, rows.team), loss.floor(labels)
-    convert = np.positive if link == loss.link else np.exp if link == "log" else np.log
+    convert = CONVERSIONS[link] if loss.link == "identity" else np.positive
+    if loss.link == "log" and link != "log":
+        convert = log_expit if link == "sigmoid" else np.log
 
     def excess() -> float:
         with np.errstate(all="ignore"):
@@ -43,7 +49,7 @@ def bind_loss(watched: WatchedSet, loss: Loss, labels: Labels, outputs: slice) -
 
 class LogLoss:
     def bind(self, watched: WatchedSet) -> Scorer:
-        n_outputs = watched.start.forest.n_outputs
+        n_outputs = len(watched.scored.scores.read())
         loss = Logistic() if n_outputs == 1 else Softmax(n_outputs)
         return bind_loss(watched, loss, watched.scored.labels, slice(None))
 
@@ -57,7 +63,7 @@ class Deviance:
     def bind(self, watched: WatchedSet) -> Scorer:
         if watched.start.link.quantiles:
             raise ValueError("A list of quantiles has no single prediction to give to a metric.")
-        scorers = [self.bind_target(watched, each) for each in range(watched.start.n_targets)]
+        scorers = [self.bind_target(watched, each) for each in _list_targets(watched)]
         return lambda: fmean([scorer() for scorer in scorers])
 
     def bind_target(self, watched: WatchedSet, target: int) -> Scorer:
@@ -87,8 +93,8 @@ class Area:
     kind: int
 
     def bind(self, watched: WatchedSet) -> Scorer:
-        labels, read, link = watched.scored.labels, watched.scored.scores.read, watched.start.link
-        if link.name == "logit":
+        labels, read, link = watched.scored.labels, watched.scored.scores.read, Link("softmax")
+        if len(read()) == 1:
             area = classes.bind_area(labels, 1, self.kind)
             return lambda: area(read()[0])
         present = np.unique(labels.y[0]).astype(int).tolist()
@@ -108,6 +114,35 @@ class Outcome:
     def bind(self, watched: WatchedSet) -> Scorer:
         rows = watched.scored
         return lambda: self.summarise(classes.count_outcomes(rows.labels, rows.scores.read()))
+
+
+@dataclass(frozen=True)
+class OfClasses:
+    """Shows a metric of plain classes the ordered ones as such, and several labels one by one."""
+
+    metric: Metric
+
+    def bind(self, watched: WatchedSet) -> Scorer:
+        read = watched.scored.scores.read
+        if watched.start.link.family == "ordinal":
+
+            def as_scores() -> Array:
+                logs = np.log(watched.link().apply(read()).T.clip(min=1e-300), order="C")
+                return logs if len(logs) > 2 else logs[1:] - logs[:1]
+
+            return self.metric.bind(watched._replace(scored=watched.scored.computed_by(as_scores)))
+        if watched.start.link.name != "sigmoid":
+            return self.metric.bind(watched)
+        scorers = [self.metric.bind(watched.of_target(each)) for each in _list_targets(watched)]
+        return lambda: fmean(
+            [each for scorer in scorers if (each := scorer()) == each] or [math.nan]
+        )
+
+
+def _list_targets(watched: WatchedSet) -> list[int]:
+    """Leave out any that is missing in all of the set."""
+    known = watched.scored.labels.known
+    return [each for each in range(watched.start.n_targets) if known is None or known[each].any()]
 
 
 @dataclass(frozen=True)
@@ -134,6 +169,13 @@ class QueryMean:
         return score
 
 
+class Concordance:
+    def bind(self, watched: WatchedSet) -> Scorer:
+        labels, read = watched.scored.labels, watched.scored.scores.read
+        score = bind_concordance(labels.y[0], labels.events, labels.entries, labels.weights)
+        return lambda: score(read()[0])
+
+
 @dataclass(frozen=True)
 class Rescaled:
     metric: Metric
@@ -155,15 +197,16 @@ METRICS: dict[str, dict[str, Metric]] = {
         "gamma_deviance": Deviance(Gamma),
     },
     "classification": {
-        "auc": Area(classes.AUC),
-        "average_precision": Area(classes.AVERAGE_PRECISION),
-        "log_loss": LogLoss(),
-        "accuracy": Outcome(classes.accuracy),
-        "balanced_accuracy": Outcome(classes.balanced_accuracy),
-        "f1": Outcome(classes.f1),
-        "f1_macro": Outcome(classes.macro_f1),
+        "auc": OfClasses(Area(classes.AUC)),
+        "average_precision": OfClasses(Area(classes.AVERAGE_PRECISION)),
+        "log_loss": OfClasses(LogLoss()),
+        "accuracy": OfClasses(Outcome(classes.accuracy)),
+        "balanced_accuracy": OfClasses(Outcome(classes.balanced_accuracy)),
+        "f1": OfClasses(Outcome(classes.f1)),
+        "f1_macro": OfClasses(Outcome(classes.macro_f1)),
     },
     "ranking": {},
+    "survival": {"concordance": Concordance()},
 }
 OTHER_NAMES = {"regression": ["tweedie_deviance"], "ranking": [*MEASURES, "ndcg@10"]}
 

@@ -14,6 +14,7 @@ from hgbt.training.inputs import Problem
 from hgbt.training.rows import Rows
 from hgbt.training.splits import Split, are_in_time_order, ask_splitter, is_splitter
 
+CALIBRATED_ROWS = 20  # below which intervals stay as the trees made them
 HELD_OUT = "out of fold"  # the name of a set that never has a say in a fit
 
 
@@ -22,6 +23,7 @@ class Plan:
     stops_by: str | None = None  # the set whose score stops the fit itself
     holds_out: bool = False  # whether it takes the rows for that out of X
     folds: list[Split] = field(default_factory=list)  # that find the rounds of a fit on all rows
+    finds_rounds: bool = True  # False if the folds serve only to calibrate
     checks_signal: bool = False  # whether it turns to `draw_folds` if its first round is weak
     max_iter: int | None = None  # in place of "auto"
     is_in_time_order: bool = False  # whether the user's splitter says that the rows are
@@ -31,15 +33,24 @@ def plan_rows(
     config: Config, problem: Problem, sets: dict[str, Rows]
 ) -> tuple[Plan, dict[str, Rows]]:
     """Return the plan, and the sets with any rows that it holds out."""
-    if config.features.are_cross_fitted or is_auto(config.rounds.max_iter):
+    calibrates = problem.task.calibrates_on == VALIDATION
+    if config.features.are_cross_fitted or is_auto(config.rounds.max_iter) or calibrates:
         sets = sets | {TRAIN: with_copies(sets[TRAIN])}
     rounds, train, given = config.rounds, sets[TRAIN], _find_deciding_set(config, sets)
     # Asking copies X, so it is done once, and only if the rounds or the statistics need it.
     is_needed = config.features.are_cross_fitted or (rounds.early_stopping and not given)
-    splitter = rounds.validation_fraction
+    splitter, is_needed = rounds.validation_fraction, is_needed or calibrates
     splits = ask_splitter(splitter, train) if is_needed and is_splitter(splitter) else []
     choose = _plan_open_ended if is_auto(rounds.max_iter) else _plan_limited
     plan = choose(config, problem, train, given, splits)
+    if calibrates and plan.stops_by in (None, TRAIN) and problem.n_rows >= CALIBRATED_ROWS:
+        folds = _fold_for_calibration(config, train, splits)
+        if rounds.warm_start:  # every fit must keep the same rows from the trees
+            parts = dict(zip((TRAIN, VALIDATION), map(train.take, folds[-1]), strict=True))
+            return Plan(plan.stops_by), sets | parts
+        may_stop = rounds.early_stopping and config.model.boosting == "gradient"
+        finds_rounds = bool(plan.folds or (may_stop and not plan.stops_by and not plan.max_iter))
+        plan = replace(plan, folds=folds, finds_rounds=finds_rounds, checks_signal=False)
     if splits and are_in_time_order(splits):
         plan = replace(plan, is_in_time_order=True)
     if plan.holds_out:
@@ -79,12 +90,17 @@ def _plan_limited(
         may_overfit = rounds.max_iter * trees.learning_rate > automatic.CHECKED_REACH
         may_overfit &= trees.min_samples_leaf > 1  # or the user wants every row fitted
         # A user's loss may hold data of its own for each row, which folds would not match.
-        is_plain = train.units is None and not (rounds.warm_start or problem.loss.is_custom)
+        may_hold_data = problem.loss.is_custom and train.labels.data is None
+        is_plain = train.units is None and not (rounds.warm_start or may_hold_data)
         if not (may_overfit and is_plain and fraction and n_rows >= automatic.CHECKED_ROWS):
             return Plan()
-        # A first round tells nothing of the signal if it has had help.
+        # A first round tells nothing of the signal if it has had help, or has seen only a sketch.
         is_helped = config.model.linear_start or config.features.arithmetic_features
-        if is_helped or automatic.has_few_events(problem.n_events, n_rows, held_out=0):
+        if (
+            is_helped
+            or trees.shared_trees
+            or automatic.has_few_events(problem.n_events, n_rows, held_out=0)
+        ):
             return Plan(folds=draw_folds(config, problem, train))
         return Plan(checks_signal=True)
     if fraction is None:
@@ -126,6 +142,19 @@ def draw_folds(
     """
     seed = config.seed if config.is_seeded else 0
     return _draw(problem, train, automatic.FOLD_SHARE, n_folds, seed)
+
+
+def _fold_for_calibration(config: Config, train: Rows, splits: list[Split]) -> list[Split]:
+    """Take the user's last splits, or else folds that hold out no row, or group, twice."""
+    if not splits:
+        if (units := train.number_units()) is None:
+            units = np.arange(train.labels.n_rows)
+        if (n_folds := min(automatic.MAX_FOLDS, units.max() + 1)) < 2:
+            raise ValueError("Calibration needs two groups or more; set calibrate_intervals=False.")
+        rng = np.random.default_rng(derive(config.seed * config.is_seeded, Purpose.HOLDOUT))
+        folds = (rng.permutation(units.max() + 1) % n_folds)[units]
+        splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
+    return splits[-automatic.count_folds(train.labels.n_rows, len(splits[-1][1])) :]
 
 
 def _draw(problem: Problem, train: Rows, size: float, n_folds: int, seed: int) -> list[Split]:

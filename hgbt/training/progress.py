@@ -62,7 +62,8 @@ class Progress:
 
     def finish(self) -> Fitted:
         """Keep the best rounds, and only the levels that they need."""
-        n_rounds = self.search.n_rounds if self.search else max(1, self.monitor.best_round)
+        n_rounds = max(1, self.monitor.best_round)
+        n_rounds = min(n_rounds, self.search.n_rounds) if self.search else n_rounds
         model, report = self._with_report(self.booster.forest(n_rounds))
         if (schema := model.features.schema).levels:
             schema = schema.forget_unused(_coded_columns(model))
@@ -77,7 +78,7 @@ class Progress:
             forest = send_missing_with_other(forest, start.features.schema, columns, n_earlier)
         if search and is_auto(config.rounds.max_iter):
             chosen["max_iter"] = search.n_rounds
-        elif search:
+        elif search and search.history:
             stops_early = True
         history = self.monitor.copy_history() | (search.history if search else {})
         report = Report(config.seed, chosen, history, stops_early, self.bundles, self.weights)

@@ -68,13 +68,17 @@ def refit_leaves(config: Config, model: Model, given: Dataset, decay_rate: float
 def _check(config: Config, model: Model, takes_quantiles: bool) -> None:
     forest, settings = model.forest, config.model
     reasons = {
+        "shared_trees": len(forest.vectors),
         "an ensemble": settings.ensemble is not None
         or forest.n_trees != forest.n_rounds * forest.n_outputs,
         "linear terms": forest.is_linear,
         f"boosting={settings.boosting!r}": settings.boosting != "gradient",
         "monotonic_cst": config.parameters["monotonic_cst"] is not None,
         "path_smoothing": config.parameters["path_smoothing"],
-        f"loss={config.task.loss!r}": takes_quantiles,
+        f"loss={config.task.loss!r}": takes_quantiles
+        or config.task.calibrates_on
+        or model.link.family,
+        "several labels": model.classes is not None and model.n_targets > 1,
     }
     if found := [reason for reason, applies in reasons.items() if applies]:
         raise ValueError(f"refit_leaves takes plain Newton steps, so it cannot refit {found[0]}.")

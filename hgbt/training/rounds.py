@@ -59,27 +59,28 @@ def search_rounds(
         # a cluster of just enough rows for a leaf, or an interaction that takes some rounds.
         least, n_patient = max(1, int(kept_share * least)), max(n_patient, reach)
 
-    folds, trainers = [], []
+    folds, trainers, finds_rounds = [], [], data.plan.finds_rounds
     for number, (kept, held) in enumerate(splits):
         prepared = data.fold(trainer, number, (kept, held))
         prepared = prepared._replace(trainer=prepared.trainer.with_values(min_samples_leaf=least))
-        watched = {} if is_open_ended else {TRAIN: rows.take(kept)}
+        watched = {} if is_open_ended or not finds_rounds else {TRAIN: rows.take(kept)}
         trainers.append(prepared.trainer)
         folds.append(
             prepared.trainer.watch(
                 _make_booster(prepared, start), watched | {VALIDATION: rows.take(held)}
             )
         )
-    monitor = trainer.make_monitor(
-        folds, Patience(n_patient, rounds.tol, VALIDATION, may_doubt=True)
-    )
+    patience = Patience(n_patient, rounds.tol, VALIDATION, may_doubt=True)
+    monitor = trainer.make_monitor(folds, patience if finds_rounds else None)
     held_out = [each[VALIDATION].scored for each in folds]
     best = _BestScores(monitor, held_out)
-    limit = automatic.MAX_ROUNDS if is_open_ended else int(rounds.max_iter)
-    callbacks = [] if trainer.config.model.ensemble is None else [best]
+    limit = data.plan.max_iter or automatic.MAX_ROUNDS if is_open_ended else int(rounds.max_iter)
+    is_read = trainer.config.model.ensemble is not None or trainer.problem.task.calibrates_on
     boosters = [each[VALIDATION].booster for each in folds]
     with watch(trainers[0], boosters[0], monitor) as others:
-        boost(boosters, monitor, limit, [*callbacks, *others])
+        boost(boosters, monitor, limit, [best, *others] if is_read else others)
+    if not finds_rounds:
+        return Search(limit, {}, [each.frozen() for each in held_out])
 
     n_rounds = automatic.rounds_for_all_rows(monitor.best_round - start.n_rounds, kept_share)
     if _may_stop_too_soon(held_out, data.plan):

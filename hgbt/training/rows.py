@@ -24,6 +24,7 @@ class Dataset:
     groups: Any = None
     qid: Any = None
     position: Any = None
+    loss_data: Any = None
     suffix: str = ""
 
 

@@ -113,7 +113,7 @@ class Trainer:
         sets = {TRAIN: data.bundled(self.config.bins)}
         start = Forest.empty(self.problem.loss.n_outputs)
         recipe = recipe or self.recipe
-        trees = replace(recipe.trees, linear_leaves=False)
+        trees = replace(recipe.trees, linear_leaves=False, shared_trees=False)
         recipe = replace(recipe, trees=trees, boosting="gradient", schedule=None)
         booster = Booster(sets, recipe, start, self.make_learner, self.team)
         boost([booster], Monitor(), n_rounds)

@@ -128,7 +128,7 @@ def test_bad_data_is_refused_with_its_cause(Model, arguments, cause, no_boosting
     [
         ({}, ONES, "only one class"),
         ({}, X[:, 0], "continuous"),
-        ({}, np.column_stack([Y, Y]), "1d array"),
+        ({}, np.column_stack([Y, Y + 1]), "zeros and ones"),
         ({}, spoiled(Y.astype(str).tolist(), np.nan), "missing label"),
         ({}, pd.Categorical(spoiled(Y.astype(str), None)), "missing label"),
         ({}, np.array(spoiled(Y, "NaT"), "M8[D]"), "missing label"),

@@ -38,9 +38,10 @@ def test_it_is_saved_and_pickled(name, tmp_path):
 def test_it_warm_starts_and_refits(name):
     model, (_, X, y, arguments) = imported(name), fitted(name)
     raw, before = scores(model, X), model.score(X, y, **arguments)
-    model.set_params(warm_start=True, max_iter=13).fit(X, y, **arguments)
     if "quantiles" in name:
+        model.set_params(calibrate_intervals=False)
         raw.sort()
+    model.set_params(warm_start=True, max_iter=13).fit(X, y, **arguments)
     assert_array_equal(scores(model, X, n_iter=3), raw)
     assert model.n_iter_ == 13 and model.score(X, y, **arguments) >= before
     assert clone(model).fit(X, y, **arguments).score(X, y, **arguments) >= before

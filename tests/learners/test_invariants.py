@@ -211,6 +211,7 @@ def test_integer_weights_equal_repeated_rows(options, max_bins, rng):
         y = np.digitize(signal, [0] if options == "two classes" else [-0.5, 0.5])
     else:
         model, y = HistGBRegressor(**shared, max_bins=max_bins, **options), np.exp(signal / 2)
+        model.set_params(calibrate_intervals=False)  # whose folds draw rows, not weights
     weighted = clone(model).fit(X, y, counts)
     repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts))
     kept = X[counts > 0]

@@ -153,7 +153,8 @@ def test_poisson_does_not_overshoot_rare_large_counts(rng):
 
 def test_quantiles_come_in_the_given_order_cover_their_share_and_never_cross(rng):
     X, y = sample(HistGBRegressor, 2000)
-    model = HistGBRegressor("quantile", quantile=[0.5, 0.05, 0.95, 0.6], max_iter=40).fit(X, y)
+    model = HistGBRegressor("quantile", quantile=[0.5, 0.05, 0.95, 0.6], max_iter=40)
+    model.set_params(calibrate_intervals=False).fit(X, y)  # so they fit the training rows
     covered = (y[:, None] <= model.predict(X)).mean(axis=0)
     np.testing.assert_allclose(covered, model.quantile, atol=0.04)
     for stage in model.staged_predict(3 * rng.normal(size=(500, 4))):

@@ -35,6 +35,10 @@ class Task(ABC):
     @abstractmethod
     def make_loss(self, labels: Labels) -> Loss: ...
 
+    def reading(self, y: Any) -> Task:
+        """Return the kind of this task that suits the shape and the type of y."""
+        return self
+
     def continuing(self, model: Model) -> Self:
         """Return a copy that knows the targets of an earlier fit."""
         return self
@@ -48,7 +52,21 @@ class Task(ABC):
         return None
 
     def make_link(self, loss: Loss) -> Link:
-        return Link(loss.link)
+        return Link(loss.link, family=loss.family)
+
+    @property
+    def family(self) -> str:
+        """That of the link."""
+        return ""
+
+    @property
+    def calibrates_on(self) -> str | None:
+        """The rows that `calibrate` needs: None, TRAIN, or VALIDATION for any unseen ones."""
+        return None
+
+    def calibrate(self, model: Model, loss: Loss, labels: Labels, scores: Array) -> Model:
+        """Finish a model, given some rows' raw scores."""
+        return model
 
     def find_queries(self, source: Source, given: Dataset, side: SideInputs) -> Array | None:
         return None

@@ -10,12 +10,14 @@ from sklearn.utils import column_or_1d
 
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
-from hgbt.losses.classification import Logistic, Softmax
+from hgbt.losses.classification import CrossEntropy, Logistic, Softmax
 from hgbt.losses.custom import ClassLoss
-from hgbt.model.model import Model
-from hgbt.table.checks import check_weights
+from hgbt.losses.ordinal import Ordinal
+from hgbt.model.link import Link
+from hgbt.model.model import TRAIN, Model
+from hgbt.table.checks import check_weights, numbers_with_gaps
 from hgbt.table.columns import NUMBER_TYPES, factorize, is_missing, kind_of
-from hgbt.table.frames import words_of
+from hgbt.table.frames import order_of, words_of
 from hgbt.table.labels import Labels
 from hgbt.training.tasks.base import Task
 
@@ -27,9 +29,21 @@ MANY_CLASSES = 100  # beyond which classes of under two rows each are taken for 
 class Classification(Task):
     class_weight: Any
     monotonic_cst: Any
+    class_order: Any
     classes: Array | None = None
 
     name = "classification"
+
+    def reading(self, y: Any) -> Classification:
+        given = self.loss, self.class_weight, self.monotonic_cst
+        if (
+            len(shape := y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2
+            and shape[1] > 1
+        ):
+            return Multilabel(*given, None)
+        if self.loss != "ordinal":
+            return self
+        return OrderedClasses(*given, order_of(y) if self.class_order is None else self.class_order)
 
     def check_target(self, y: Any, name: str) -> Array:
         if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biu":
@@ -80,6 +94,8 @@ class Classification(Task):
         )
 
     def continuing(self, model: Model) -> Self:
+        if model.link.name == "sigmoid":
+            raise ValueError(f"y has one column, but had {model.n_targets} in training.")
         return replace(self, classes=model.classes)
 
     @property
@@ -101,6 +117,89 @@ class Classification(Task):
 
     def find_strata(self, labels: Labels, loss: Loss) -> Array:
         return labels.y[0].astype(np.intp)
+
+
+class OrderedClasses(Classification):
+    """`classes` are sorted, as scikit-learn's metrics need, whatever their order is."""
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def family(self) -> str:
+        return "ordinal"
+
+    @property
+    def calibrates_on(self) -> str | None:
+        return TRAIN
+
+    def make_loss(self, labels: Labels) -> Loss:
+        assert self.classes is not None
+        classes = self.classes.tolist()
+        if self.class_order is None and isinstance(classes[0], str | bytes):
+            raise ValueError(
+                f"loss='ordinal' does not know the order of the classes {classes[:10]}. Give "
+                "class_order, or make y an ordered categorical."
+            )
+        order = classes if self.class_order is None else list(self.class_order)
+        if all(isinstance(label, str) for label in order) and set(classes) <= {*range(len(order))}:
+            order = list(map(sorted(order).index, order))  # cross_val_predict numbers the classes
+        if unknown := [label for label in classes if order.count(label) != 1]:
+            raise ValueError(f"class_order lacks or repeats these classes of y: {unknown[:10]}.")
+        return Ordinal.of(np.argsort(np.argsort(list(map(order.index, classes)))), labels)
+
+    def make_link(self, loss: Any) -> Link:
+        return Link(
+            family=self.family, cuts=tuple(loss.cuts[1:-1]), ranks=tuple(loss.ranks.tolist())
+        )
+
+    def calibrate(self, model: Model, loss: Any, labels: Labels, scores: Array) -> Model:
+        return replace(model, link=model.link._replace(cuts=loss.find_cuts(labels, scores)))
+
+
+class Multilabel(Classification):
+    """y has a column of zeros and ones for each label. The `classes` are the columns' numbers."""
+
+    def check_target(self, y: Any, name: str) -> Array:
+        return read_labels(y, name)
+
+    def encode_target(self, y: Array, labels: Labels, name: str) -> tuple[Self, Labels]:
+        if self.loss != "log_loss" or self.class_weight is not None:
+            raise ValueError("Several labels need loss='log_loss', and no class_weight.")
+        if self.classes is not None and y.shape[1] != len(self.classes):
+            raise ValueError(
+                f"{name} has {y.shape[1]} columns, but had {len(self.classes)} in training."
+            )
+        labels = replace(labels, y=np.ascontiguousarray(y.T))
+        labels = labels.with_gaps_filled(lambda values, own: own.mean(values), name)
+        return replace(self, classes=np.arange(y.shape[1])), labels
+
+    def continuing(self, model: Model) -> Self:
+        return replace(self, classes=np.arange(model.n_targets))
+
+    @property
+    def n_outputs(self) -> int:
+        assert self.classes is not None
+        return len(self.classes)
+
+    def make_loss(self, labels: Labels) -> Loss:
+        return CrossEntropy(self.n_outputs)
+
+    def find_strata(self, labels: Labels, loss: Loss) -> Array:
+        return Task.find_strata(self, labels, loss)
+
+
+def read_labels(y: Any, name: str) -> Array:
+    """Return zeros and ones in a column for each of several labels, and NaN for a gap."""
+    y = numbers_with_gaps(y.toarray() if sparse.issparse(y) else y, name)
+    if y.ndim != 2 or len(others := y[(y != 0) & (y != 1) & (y == y)]):
+        found = f"the shape {y.shape}" if y.ndim != 2 else others[0]
+        raise ValueError(
+            f"With several labels, {name} needs a column of zeros and ones for each; found "
+            f"{found}. For several targets of more classes, use MultiOutputClassifier."
+        )
+    return y
 
 
 def as_labels(y: Any, name: str = "y") -> Any:

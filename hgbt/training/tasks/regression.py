@@ -9,14 +9,24 @@ from sklearn.utils import column_or_1d
 
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
+from hgbt.losses.classification import CrossEntropy
 from hgbt.losses.custom import regression_loss
+from hgbt.losses.distributions import NegativeBinomial, Normal
 from hgbt.losses.log_link import Gamma, Poisson, Tweedie
-from hgbt.losses.regression import Huber, Quantile, SquaredError, find_spreads
-from hgbt.model.link import Link
-from hgbt.model.model import Model
-from hgbt.table.checks import check_magnitude, finite_numbers
+from hgbt.losses.regression import (
+    Huber,
+    PercentageError,
+    Quantile,
+    SquaredError,
+    find_spreads,
+    quantile_of,
+)
+from hgbt.model.link import DISTRIBUTIONS, Link
+from hgbt.model.model import VALIDATION, Model
+from hgbt.table.checks import check_magnitude, numbers_with_gaps
 from hgbt.table.labels import Labels
 from hgbt.training.tasks.base import Task
+from hgbt.training.tasks.intervals import rescale_spread, shift_quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +34,13 @@ class Regression(Task):
     quantile: Any
     huber_delta: float | str
     tweedie_power: float
+    calibrate_intervals: bool
     n_targets: int = 0
 
     name = "regression"
 
     def check_target(self, y: Any, name: str) -> Array:
-        y = finite_numbers(y, name)
+        y = numbers_with_gaps(y, name)
         check_magnitude(y, name)
         if y.ndim > 2:
             raise ValueError(f"{name} must have one or two dimensions; got shape {y.shape}.")
@@ -41,7 +52,18 @@ class Regression(Task):
             raise ValueError(
                 f"{name} has {len(targets)} columns, but had {self.n_targets} in training."
             )
-        return replace(self, n_targets=len(targets)), replace(labels, y=targets)
+        if len(targets) > 1 and self.family:
+            raise ValueError(f"loss={self.loss!r} needs a y of one column.")
+        labels = replace(labels, y=targets).with_gaps_filled(self._find_typical, name)
+        if labels.known is not None and callable(self.loss):
+            raise ValueError(f"{name} contains NaN, which only the built-in losses can take.")
+        return replace(self, n_targets=len(targets)), labels
+
+    def _find_typical(self, y: Array, labels: Labels) -> float:
+        """Return what leaves the baseline as it would be without the missing targets."""
+        if self.loss not in ("absolute_error", "quantile", "huber", "mape"):
+            return labels.mean(y)
+        return quantile_of(y, labels, self.quantile if isinstance(self.quantile, float) else 0.5)
 
     def continuing(self, model: Model) -> Self:
         return replace(self, n_targets=model.n_targets)
@@ -53,7 +75,21 @@ class Regression(Task):
 
     @property
     def n_outputs(self) -> int:
-        return len(self.listed_quantiles) or self.n_targets
+        return 2 if self.family else len(self.listed_quantiles) or self.n_targets
+
+    @property
+    def family(self) -> str:
+        return self.loss if self.loss in DISTRIBUTIONS else ""
+
+    @property
+    def calibrates_on(self) -> str | None:
+        has_intervals = self.family or self.listed_quantiles
+        return VALIDATION if has_intervals and self.calibrate_intervals else None
+
+    def calibrate(self, model: Model, loss: Loss, labels: Labels, scores: Array) -> Model:
+        if self.family:
+            return rescale_spread(model, loss, labels, scores)
+        return shift_quantiles(model, labels, scores)
 
     def make_loss(self, labels: Labels) -> Loss:
         if callable(self.loss):
@@ -61,7 +97,7 @@ class Regression(Task):
         return LOSSES[self.loss](self, labels)
 
     def make_link(self, loss: Loss) -> Link:
-        return Link(loss.link, self.listed_quantiles)
+        return Link(loss.link, self.listed_quantiles, loss.family)
 
     def find_strata(self, labels: Labels, loss: Loss) -> Array:
         if loss.link != "log":
@@ -100,4 +136,8 @@ LOSSES: dict[str, Callable[[Regression, Labels], Loss]] = {
     "poisson": lambda task, labels: Poisson(task.n_targets),
     "gamma": lambda task, labels: Gamma(task.n_targets),
     "tweedie": _tweedie,
+    "mape": lambda task, labels: PercentageError(find_spreads(labels)),
+    "cross_entropy": lambda task, labels: CrossEntropy(task.n_targets),
+    "normal": lambda task, labels: Normal(labels, task.calibrate_intervals),
+    "negative_binomial": lambda task, labels: NegativeBinomial(),
 }
