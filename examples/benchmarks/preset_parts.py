@@ -25,6 +25,7 @@ def list_changes():
     yield "accurate", "Rows sampled", {"sampling": "mvs", "subsample": 0.7}, QUICK
     yield "accurate", "No text scores", {"text_features": False}, list(TEXTS)
     yield "accurate", "No parts of dates", {"date_features": False}, DATED
+    yield "accurate", "No shared trees", {"shared_trees": False}, ["letter", "leaf_flavia"]
     yield "best", "No extra trees with formulas", {"ensemble": accurate}, QUICK
     yield "best", "A rate of 0.1", {"learning_rate": 0.1}, QUICK
 
