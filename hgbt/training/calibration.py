@@ -12,6 +12,7 @@ from hgbt.training.data import Prepared
 from hgbt.training.members import Members
 from hgbt.training.plan import Plan
 from hgbt.training.rows import Rows
+from hgbt.training.tasks.intervals import shrink_errors
 
 
 def bind_calibration(
@@ -41,7 +42,11 @@ def bind_calibration(
             for own, (_, held) in zip(scores, plan.folds, strict=True):
                 own[1] += np.median(spreads[held] - own[1])
         held_out = labels.take(np.concatenate([held for _, held in plan.folds]))
-        return task.calibrate(model, loss, held_out, np.hstack(scores))
+        joined = np.hstack(scores)
+        if not plan.is_in_time_order:
+            kept_share = np.mean([len(kept) for kept, _ in plan.folds]) / labels.n_rows
+            held_out = shrink_errors(model.link, held_out, joined, float(kept_share))
+        return task.calibrate(model, loss, held_out, joined)
 
     if has_folds:
         return calibrate_on_folds

@@ -83,6 +83,8 @@ class Config:
         n_columns += automatic.TYPICAL_FORMULAS * self.features.arithmetic_features
         given = settle_methods(given, loss, labels.cluster.size == 1)
         chosen = automatic.choose_parameters(given, n_rows, n_columns, loss)
+        if is_auto(self.parameters["shared_trees"]):
+            chosen["shared_trees"] = given["shared_trees"]
         if is_auto(given["l2_regularization"]):
             chosen["l2_regularization"] = labels.mean_weight * loss.hessian_unit(labels)
         max_step = given["max_delta_step"] or math.inf
