@@ -43,9 +43,9 @@ def bind_calibration(
                 own[1] += np.median(spreads[held] - own[1])
         held_out = labels.take(np.concatenate([held for _, held in plan.folds]))
         joined = np.hstack(scores)
-        if not plan.is_in_time_order:
+        if task.family == "normal" and not plan.is_in_time_order:
             kept_share = np.mean([len(kept) for kept, _ in plan.folds]) / labels.n_rows
-            held_out = shrink_errors(model.link, held_out, joined, float(kept_share))
+            held_out = shrink_errors(held_out, joined[0], float(kept_share))
         return task.calibrate(model, loss, held_out, joined)
 
     if has_folds:

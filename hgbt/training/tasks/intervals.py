@@ -10,7 +10,6 @@ from hgbt.jit.team import lone_team
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss
 from hgbt.model.distributions import LEVELS, NORMAL_SCORES, make_distribution
-from hgbt.model.link import Link
 from hgbt.model.model import Model
 from hgbt.table.labels import Labels
 
@@ -19,19 +18,11 @@ MOST_RESCALING = 20.0  # of the spreads, as a logarithm
 LEARNING_POWER = 0.15  # errors fall as this power of the rows, times the share that is explained
 
 
-def shrink_errors(link: Link, labels: Labels, scores: Array, kept_share: float) -> Labels:
+def shrink_errors(labels: Labels, means: Array, kept_share: float) -> Labels:
     """Draw the folds' targets in, since a model of all rows errs less than one of `kept_share`."""
-    if link.family == "normal":
-        centres = scores[0]
-    elif link.quantiles and min(link.quantiles) < 0.5 < max(link.quantiles):
-        units = np.eye(len(scores))
-        shares = [np.interp(0.5, sorted(link.quantiles), each) for each in units]
-        centres = (np.sort(scores, axis=0) * np.c_[shares]).sum(axis=0)
-    else:
-        return labels
-    errors, deviations = labels.y[0] - centres, labels.y[0] - labels.mean(labels.y[0])
+    errors, deviations = labels.y[0] - means, labels.y[0] - labels.mean(labels.y[0])
     explained = max(0, 1 - labels.mean(errors**2) / (labels.mean(deviations**2) or 1.0))
-    return replace(labels, y=(centres + errors * kept_share ** (LEARNING_POWER * explained))[None])
+    return replace(labels, y=(means + errors * kept_share ** (LEARNING_POWER * explained))[None])
 
 
 def shift_quantiles(model: Model, labels: Labels, scores: Array) -> Model:
