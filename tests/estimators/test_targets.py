@@ -1,170 +1,142 @@
-"""Several labels, targets with gaps, shares, ordered classes, and data for a user's loss."""
+"""Labels, class weights and offsets."""
+
+import decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
-from scipy.stats import nbinom, norm
-from sklearn.metrics import log_loss, mean_absolute_percentage_error
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.exceptions import DataConversionWarning
+from sklearn.model_selection import cross_val_score
 
-import hgbt
 from hgbt import HistGBClassifier, HistGBRegressor
-from hgbt.jit.team import lone_team
-from hgbt.losses.base import Loss
-from hgbt.losses.classification import CrossEntropy
-from hgbt.losses.distributions import NegativeBinomial, Normal
-from hgbt.losses.ordinal import Ordinal
-from hgbt.losses.regression import PercentageError
-from hgbt.table.labels import Labels
+from tests.support import assert_same_forest, sample, scores
 
-pytestmark = pytest.mark.kernels
-rng = np.random.default_rng(0)
-X, X_NEW = rng.normal(size=(2, 1500, 4))
-SIGNALS, NEW_SIGNALS = (2 * x[:, :3] + rng.logistic(size=(1500, 3)) for x in (X, X_NEW))
-GAPS = rng.random((1500, 3)) < 0.3
-ORDER = ["low", "fair", "good", "top"]
-GRADES, NEW_GRADES = (
-    np.take(ORDER, np.digitize(y[:, 0], [-2, 0, 2])) for y in (SIGNALS, NEW_SIGNALS)
-)
-COUNTS = Labels(rng.integers(0, 4, (1, 30)).astype(float), rng.uniform(0.5, 2, 30))
-CUTS = np.array([-np.inf, -1, 0, 2, np.inf])
-
-
-@pytest.mark.parametrize(
-    ("loss", "shift", "naive"),
-    [
-        (Normal(COUNTS, False), 0, lambda y, s: -norm.logpdf(y, s[0], np.exp(s[1]))),
-        (NegativeBinomial(), 0, lambda y, s: -nbinom.logpmf(y, np.exp(-s[1]), expit(-s.sum(0)))),
-        (CrossEntropy(1), 0, lambda y, s: np.logaddexp(0, s[0]) - y * s[0]),
-        (PercentageError(np.ones(1)), 1, lambda y, s: np.abs(s[0] / y - 1)),
-        (
-            Ordinal(np.arange(4), CUTS[1:-1]),
-            0,
-            lambda y, s: (
-                -np.log(np.diff(expit(CUTS[y.astype(int) + np.c_[[0, 1]]] - s), axis=0)[0])
-            ),
-        ),
-    ],
-)
-def test_values_and_gradients_follow_their_formulas(loss, shift, naive, rng):
-    labels, team = Labels(COUNTS.y + shift, COUNTS.weights), lone_team()
-    scores, y = rng.normal(size=(loss.n_outputs, 30)), labels.y[0]
-    assert_allclose(
-        Loss.bind_terms(loss, labels, scores, team)(), labels.weights * naive(y, scores)
-    )
-    grad_hess = np.zeros((loss.n_outputs, 64))
-    Loss.bind_gradients(loss, labels, scores, grad_hess, team)()
-    assert (grad_hess[:, 1:60:2] > 0).all()
-    for output, step in enumerate(1e-5 * np.eye(loss.n_outputs)[..., None]):
-        expected = labels.weights * (naive(y, scores + step) - naive(y, scores - step)) / 2e-5
-        if isinstance(loss, Normal) and not output:  # whose rows weigh 1 / spread, not its square
-            expected *= np.exp(scores[1] + loss.log_unit)
-        assert_allclose(grad_hess[output, :60:2], expected, 1e-4, 1e-6)
+X, SIGNAL = sample(HistGBRegressor)
+CODES = np.digitize(SIGNAL, [-0.5, 0.5])
+WORDS = np.array(["ant", "bee", "cat"])[CODES].tolist()
+LABELS = {
+    "gaps": np.array([0, 1, 3])[CODES],
+    "negative": (CODES - 1).astype(np.int8),
+    "huge": CODES + 2**62,
+    "whole floats": CODES.astype(np.float32),
+    "big-endian": CODES.astype(">i4"),
+    "object integers": CODES.astype(object),
+    "dates": CODES.astype("M8[D]"),
+    "list": WORDS,
+    "unicode": np.array(WORDS),
+    "pandas strings": pd.Series(WORDS, index=np.arange(400)[::-1]),
+    "pandas category": pd.Categorical(WORDS, ["cat", "unused", "bee", "ant"]),
+    "pandas Int64": pd.Series(CODES + 2**62, dtype="Int64"),
+    "pandas arrow strings": pd.Series(WORDS, dtype=pd.ArrowDtype(pa.string())),
+    "polars strings": pl.Series(WORDS),
+    "polars Enum": pl.Series(WORDS, dtype=pl.Enum(["cat", "bee", "ant"])),
+    "arrow": pa.chunked_array([WORDS]),
+    "arrow dictionary": pa.array(WORDS).dictionary_encode(),
+}
+HOLDERS = {
+    "list": list,
+    "object": lambda y: y.astype(object),
+    "decimals": lambda y: [*map(decimal.Decimal, y)],
+    "strided": lambda y: y.repeat(2)[::2],
+    "big-endian": lambda y: y.astype(">f8"),
+    "pandas": lambda y: pd.Series(y, dtype="Float64"),
+    "polars": pl.Series,
+    "arrow": pa.array,
+}
 
 
-@pytest.mark.parametrize("options", [{}, hgbt.preset("accurate"), {"scoring": "roc_auc"}])
-def test_several_labels_with_gaps_predict_new_rows(options):
-    labels = pd.DataFrame(SIGNALS > 0, dtype="boolean").mask(GAPS)
-    model = HistGBClassifier(**options, early_stopping=True, random_state=0).fit(X, labels)
-    best = log_loss((NEW_SIGNALS > 0).ravel(), expit(2 * X_NEW[:, :3]).ravel())
-    assert log_loss((NEW_SIGNALS > 0).ravel(), model.predict_proba(X_NEW).ravel()) < 1.15 * best
-    assert_array_equal(model.predict(X_NEW), model.predict_proba(X_NEW) > 0.5)
-    assert 0.4 < model.score(X, labels) < 1
+@pytest.mark.parametrize("name", LABELS)
+def test_labels_of_any_kind_come_back_as_they_were_given(name):
+    y, reference = LABELS[name], HistGBClassifier(max_iter=3).fit(X, CODES)
+    model, classes = HistGBClassifier(max_iter=3).fit(X, y), np.unique(np.asarray(y))
+    np.testing.assert_array_equal(model.predict_proba(X), reference.predict_proba(X))
+    assert model.predict(X).tolist() == classes[reference.predict(X)].tolist()
+    assert model.score(X, y) == reference.score(X, CODES)
+
+
+@pytest.mark.parametrize("hold", [np.array, lambda y: pd.Series(y, dtype="boolean"), pl.Series])
+def test_boolean_labels_stay_boolean(hold):
+    assert HistGBClassifier(max_iter=1).fit(X, hold(SIGNAL > 0)).predict(X).dtype == bool
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_targets_weights_and_offsets_may_be_held_in_any_way(name):
+    def fit(hold):
+        weights, offset = hold(np.exp(SIGNAL)), hold(X[:, 0].copy())
+        return HistGBRegressor(max_iter=3).fit(X, hold(SIGNAL), weights, offset=offset)
+
+    assert_same_forest(fit(HOLDERS[name]), fit(np.array))
+
+
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_one_column_is_taken_for_y_with_a_warning(Model, Frame):
+    with pytest.warns(DataConversionWarning):
+        model = Model(max_iter=2).fit(X, Frame({"y": CODES}))
+    assert_same_forest(model, Model(max_iter=2).fit(X, CODES))
+
+
+@pytest.mark.parametrize(("y", "key"), [(CODES - 1, 0), (WORDS, "bee")], ids=["signed", "words"])
+def test_class_weights_go_by_the_users_labels_and_multiply_sample_weights(y, key):
+    weights = np.exp(X[:, 3])
+    model = HistGBClassifier(max_iter=3, class_weight={key: 8}).fit(X, y, weights)
+    reference = HistGBClassifier(max_iter=3).fit(X, y, weights * np.where(CODES == 1, 8, 1))
+    assert_same_forest(model, reference)
+
+
+def test_balanced_classes_start_out_equally_likely():
+    model = HistGBClassifier(max_iter=1, class_weight="balanced").fit(X, SIGNAL > 1)
+    np.testing.assert_allclose(model.predict_proba(X, n_iter=0), 0.5)
+
+
+def test_a_class_of_weight_zero_is_absent():
+    assert HistGBClassifier(max_iter=1).fit(X, CODES, CODES != 1).classes_.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
-def test_a_missing_target_pulls_no_prediction(loss):
-    targets = np.where(X[:, [3, 3, 3]] > -1, SIGNALS + 50, [np.nan, np.nan, 50])
-    targets[:, 2] = SIGNALS[:, 2] + 50
-    model = HistGBRegressor(loss, max_leaf_nodes=6, early_stopping=False).fit(X, targets)
-    errors = model.predict(X_NEW) - 50 - 2 * X_NEW[:, :3]
-    assert np.sqrt(np.square(errors[X_NEW[:, 3] < -1]).mean(axis=0)).max() < 1
+def test_an_offset_is_like_subtracting_it_from_y(loss):
+    y, offset = (64 * SIGNAL).round() + 1e-3 * X[:, 3], 30 * X[:, 2]
+    model = HistGBRegressor(loss, max_iter=1).fit(X, y, offset=offset)
+    expected = HistGBRegressor(loss, max_iter=1).fit(X, y - offset).predict(X) + offset
+    np.testing.assert_allclose(model.predict(X, offset=offset), expected, atol=1e-6)
 
 
-def test_shares_are_learned_as_shares():
-    model = HistGBRegressor("cross_entropy").fit(X, expit(2 * X[:, 0]))
-    assert np.abs(model.predict(X_NEW) - expit(2 * X_NEW[:, 0])).mean() < 0.005
+def test_an_exposure_as_offset_is_like_rates_weighted_by_it(rng):
+    exposure = rng.uniform(0.1, 2, 400)
+    counts, offset = rng.poisson(exposure * np.exp(SIGNAL / 2)), np.log(exposure)
+    model = HistGBRegressor("poisson", max_iter=5, max_leaf_nodes=2)
+    X_binned = X.round(1)  # weights move the edges between many values
+    rates = model.fit(X_binned, counts / exposure, exposure).predict(X_binned)
+    model.fit(X_binned, counts, offset=offset)
+    np.testing.assert_allclose(model.predict(X_binned, offset=0), rates)
+    np.testing.assert_allclose(model.predict(X_binned, offset=offset), rates * exposure)
 
 
-def test_mape_has_a_lower_percentage_error_than_the_median():
-    y, y_new = np.exp(SIGNALS[:, 0] / 2), np.exp(NEW_SIGNALS[:, 0] / 2)
-    models = (HistGBRegressor(loss).fit(X, y) for loss in ("mape", "absolute_error"))
-    own, other = (mean_absolute_percentage_error(y_new, each.predict(X_NEW)) for each in models)
-    assert own < 0.85 * other
+def test_a_model_fitted_with_an_offset_asks_for_one(Model):
+    y, offset = sample(Model)[1], X[:, 2]
+    model = Model(max_iter=3).fit(X, y, offset=offset)
+    for call in (
+        lambda: model.predict(X),
+        lambda: model.score(X, y),
+        lambda: next(model.staged_predict(X)),
+        lambda: model.fit(X, y, offset=offset, X_val=X, y_val=y),
+    ):
+        with pytest.raises(ValueError, match=r"pass offset(_val)?=0"):
+            call()
+    np.testing.assert_allclose(scores(model, X, offset=0) + offset, scores(model, X, offset=offset))
 
 
-@pytest.mark.parametrize("options", [{}, hgbt.preset("accurate"), {"scoring": "accuracy"}])
-def test_ordered_classes_beat_unordered_ones(options):
-    options = options | {"early_stopping": True, "random_state": 0}
-    ordered = HistGBClassifier("ordinal", class_order=ORDER, **options).fit(X, GRADES)
-    shares, plain = ordered.predict_proba(X_NEW), HistGBClassifier(**options).fit(X, GRADES)
-    assert_allclose(shares.sum(axis=1), 1)
-    assert log_loss(NEW_GRADES, shares) < log_loss(NEW_GRADES, plain.predict_proba(X_NEW))
-    typed = pd.Series(pd.Categorical(GRADES, ORDER, ordered=True))
-    assert_array_equal(
-        HistGBClassifier("ordinal", **options).fit(X, typed).predict_proba(X_NEW), shares
-    )
-
-
-@pytest.mark.parametrize(
-    ("model", "y"),
-    [
-        (HistGBClassifier(), SIGNALS > 0),
-        (HistGBClassifier("ordinal", class_order=ORDER), GRADES),
-        (HistGBRegressor("cross_entropy"), expit(SIGNALS[:, 0])),
-    ],
-)
-def test_they_are_saved_explained_and_exported(model, y, tmp_path):
-    import onnxruntime
-
-    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
-    expected = getattr(model.set_params(max_iter=5).fit(X, y), method)(X)
-    model.save(tmp_path / "model.hgbt")
-    assert_array_equal(getattr(hgbt.load(tmp_path / "model.hgbt"), method)(X), expected)
-    session = onnxruntime.InferenceSession(hgbt.export.to_onnx(model).SerializeToString())
-    assert_allclose(session.run(None, {"X": X})[-1], expected, atol=1e-9)
-    raw = model.shap_values(X).sum(axis=1) + model.expected_value_
-    if method == "predict":
-        assert_allclose(expit(raw), expected)
-    else:
-        assert_allclose(raw, model.decision_function(X), atol=1e-9)
-    assert hgbt.cross_fit(model, X, y, 2).predictions.shape == expected.shape
-
-
-@pytest.mark.parametrize("options", [{"early_stopping": True}, {"max_iter": "auto"}])
-def test_data_for_a_loss_follows_its_rows(options):
-    def towards_data(y, raw, data):
-        assert_array_equal(data[:, 0], y)
-        return raw - data[:, 1], np.ones(len(y))
-
-    model, weights = HistGBRegressor(towards_data, **options), ~GAPS[:, 0]
-    model.fit(X, SIGNALS[:, 0], weights, loss_data=SIGNALS[:, :2])
-    assert model.score(X_NEW, NEW_SIGNALS[:, 1]) > 0.4
-    with pytest.raises(ValueError, match="needs loss_data"):
-        model.fit(X, SIGNALS[:, 0])
-
-
-@pytest.mark.parametrize(
-    ("model", "y", "message"),
-    [
-        (HistGBClassifier(), SIGNALS.round(), "zeros and ones"),
-        (HistGBClassifier("ordinal"), GRADES, "does not know the order"),
-        (HistGBClassifier("ordinal", class_order=ORDER[1:]), GRADES, "low"),
-        (HistGBRegressor("cross_entropy"), SIGNALS[:, 0], "from 0 to 1"),
-        (HistGBRegressor("mape"), SIGNALS[:, 0].round(), "has a zero"),
-        (HistGBRegressor("negative_binomial"), np.abs(SIGNALS[:, 0]), "requires counts"),
-        (HistGBRegressor("normal"), SIGNALS, "one column"),
-        (HistGBRegressor(), SIGNALS * [1, np.nan, 1], "Column 1 of y is missing"),
-    ],
-)
-def test_a_target_that_the_loss_cannot_take_is_named(model, y, message):
-    with pytest.raises(ValueError, match=message):
-        model.fit(X, y)
-
-
-def test_ordered_classes_keep_their_order_in_cross_val_predict():
-    model = HistGBClassifier("ordinal", class_order=ORDER, max_iter=5)
-    found = cross_val_predict(model, X, GRADES, cv=KFold(2), method="predict_proba")
-    assert_allclose(found[:750], model.fit(X[750:], GRADES[750:]).predict_proba(X[:750]))
+@pytest.mark.parametrize("scoring", ["loss", None])
+def test_an_offset_column_is_an_offset_and_no_feature(Model, scoring):
+    y, offset = sample(Model)[1], SIGNAL / 3
+    frame = pd.DataFrame(X, columns=[*"abcd"]).assign(base=offset)
+    options = {"max_iter": 5, "early_stopping": True, "scoring": scoring, "random_state": 0}
+    model = Model(**options, offset_column="base").fit(frame, y)
+    reference = Model(**options).fit(X, y, offset=offset)
+    assert_same_forest(model, reference)
+    np.testing.assert_array_equal(model.validation_score_, reference.validation_score_)
+    expected = scores(reference, X, offset=offset)
+    np.testing.assert_array_equal(scores(model, frame), expected)
+    np.testing.assert_array_equal(scores(model, frame[:2]), expected[:2])
+    assert cross_val_score(model, frame, y, cv=2, error_score="raise").min() > 0.4
