@@ -117,12 +117,17 @@ class Booster:
         return self.learner.forest().first_rounds(n_rounds)
 
 
+def find_scores(forest: Forest, table: Table, offset: Array | None, n_threads: int) -> Array:
+    """Return raw scores as a learner keeps them, of shape (n_outputs, n_rows)."""
+    found = predict(forest, table, offset, forest.n_rounds, RAW, n_threads)
+    return np.ascontiguousarray(np.atleast_2d(found.T))
+
+
 def scored_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> BinnedData:
     """Give binned rows the scores of earlier trees, whose thresholds need not lie between bins."""
     if not forest.n_rounds:
         return data
-    found = predict(forest, table, data.labels.offset, forest.n_rounds, RAW, team.size)
-    return replace(data, scores=np.ascontiguousarray(np.atleast_2d(found.T)))
+    return replace(data, scores=find_scores(forest, table, data.labels.offset, team.size))
 
 
 def offset_by(forest: Forest, data: BinnedData, table: Table, team: Team) -> BinnedData:

@@ -10,7 +10,7 @@ from hgbt.jit.team import Team
 from hgbt.jit.vectors import maximum, minimum, where
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss, RowPass, weight_of
-from hgbt.numeric.elementary import exp, log
+from hgbt.numeric.elementary import exp, log, softplus
 from hgbt.table.labels import Labels
 
 SMALLEST_SHARE = 1e-15
@@ -58,7 +58,7 @@ class Logistic(_LogLoss):
 
     @inline
     def value(self, y: float, score: float, output: int) -> float:
-        return log(1 + exp(-abs(score))) + maximum(score, 0.0) - y * score
+        return softplus(score) - y * score
 
     @inline
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:

@@ -18,10 +18,9 @@ from scipy.special import logit
 
 from hgbt.jit.compiler import inline, kernel
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import maximum
 from hgbt.jit.views import Array
 from hgbt.losses.base import Loss, weight_of
-from hgbt.numeric.elementary import exp, log
+from hgbt.numeric.elementary import exp, log, softplus
 from hgbt.table.labels import Labels
 
 FAR = 1e6  # the cuts before the first class and after the last
@@ -49,7 +48,7 @@ class Ordinal(Loss):
     def value(self, y: float, score: float, output: int) -> float:
         rank = self.ranks[int(y)]
         low, high = self.cuts[rank], self.cuts[rank + 1]
-        return _softplus(low - score) + _softplus(score - high) - log(1 - exp(low - high))
+        return softplus(low - score) + softplus(score - high) - log(1 - exp(low - high))
 
     @inline
     def derivatives(self, y: float, score: float, output: int) -> tuple[float, float]:
@@ -122,8 +121,3 @@ class Ordinal(Loss):
             sums[BELOW_CURVE, rank] += weight * below * (1 - below)
             sums[ABOVE, rank] += weight * above
             sums[ABOVE_CURVE, rank] += weight * above * (1 - above)
-
-
-@inline
-def _softplus(x: float) -> float:
-    return log(1 + exp(-abs(x))) + maximum(x, 0.0)

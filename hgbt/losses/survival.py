@@ -12,7 +12,7 @@ from hgbt.jit.team import Team, lone_team
 from hgbt.jit.vectors import maximum
 from hgbt.jit.views import Array, clear
 from hgbt.losses.base import Loss
-from hgbt.numeric.elementary import exp, log
+from hgbt.numeric.elementary import exp, log, softplus
 from hgbt.numeric.sums import exact_sum
 from hgbt.table.labels import Labels
 
@@ -213,4 +213,4 @@ class LogLogistic(LifetimePass):
 def _tail(z: float) -> tuple[float, float]:
     """Return the cumulative hazard at a logistic z, and the chance of an event before it."""
     odds = exp(-abs(z))
-    return log(1 + odds) + maximum(z, 0.0), (1.0 if z > 0 else odds) / (1 + odds)
+    return softplus(z), (1.0 if z > 0 else odds) / (1 + odds)

@@ -49,6 +49,12 @@ def log(x: float) -> float:
 
 
 @inline
+def softplus(x: float) -> float:
+    """Return log(1 + e**x), without overflow."""
+    return log(1 + exp(-abs(x))) + maximum(x, 0.0)
+
+
+@inline
 def log_gamma(x: float) -> float:
     """Stirling's series at x + 8, brought back by the recurrence. x is from 1e-30 to 1e30."""
     z, square = x + 8, 1 / ((x + 8) * (x + 8))

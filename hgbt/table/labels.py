@@ -57,6 +57,10 @@ class Labels:
             scores += self.offset
         return scores
 
+    def list_targets(self) -> list[int]:
+        """Leave out any that is missing in all of these rows."""
+        return [each for each in range(len(self.y)) if self.known is None or self.known[each].any()]
+
     def of_target(self, target: int) -> Labels:
         """Keep one of several targets, for its loss alone."""
         weights = self.weights

@@ -20,7 +20,7 @@ def read_lifetimes(y: Any, name: str) -> Array:
         raise ValueError(
             f"{name} needs the columns event, time and perhaps entry; got {[*columns]}."
         )
-    if "censor" in (first := str(next(iter(columns)))).lower():
+    if "censor" in str(first := next(iter(columns))).lower():
         raise ValueError(
             f"Column {first!r} of {name} may be true where a row is censored, but must be true "
             "where its event happened. Make sure that it is, and name it event."
@@ -30,7 +30,7 @@ def read_lifetimes(y: Any, name: str) -> Array:
     )
     if len(others := events[(events != 0) & (events != 1)]):
         raise ValueError(
-            f"Column {next(iter(columns))!r} of {name} must say whether the event happened, as "
+            f"Column {first!r} of {name} must say whether the event happened, as "
             f"True or False; found {others[0]:g}. Put the event first, or name the columns event "
             "and time."
         )

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from hgbt.boosting.booster import find_scores
 from hgbt.jit.views import Array
-from hgbt.model.link import RAW
 from hgbt.model.model import TRAIN, VALIDATION, Model
-from hgbt.predict.engines import predict
 from hgbt.training.data import Prepared
 from hgbt.training.members import Members
 from hgbt.training.plan import Plan
@@ -31,8 +30,7 @@ def bind_calibration(
     table, labels = widest.table_of(name), sets[name].labels
 
     def score(model: Model) -> Array:
-        found = predict(model.forest, table, labels.offset, model.forest.n_rounds, RAW, n_jobs)
-        return np.ascontiguousarray(np.atleast_2d(found.T))
+        return find_scores(model.forest, table, labels.offset, n_jobs)
 
     def calibrate_on_folds(model: Model) -> Model:
         scores = _mix_folds(members)

@@ -90,12 +90,7 @@ def _weigh_targets(rows: ScoredRows) -> list[tuple[float, int | None]]:
     n_targets = len(rows.labels.y)
     if n_targets == 1 or rows.loss.is_custom:
         return [(1.0, None)]
-    first, known = rows.at_baseline().scores, rows.labels.known
-    targets = [
-        each
-        for each in range(n_targets)
-        if known is None or rows.labels.of_target(each).total_weight
-    ]
+    first, targets = rows.at_baseline().scores, rows.labels.list_targets()
     if rows.loss.link == "sigmoid":  # shares have no unit
         return [(1 / len(targets), each) for each in targets]
     losses = np.array([first.bind_mean_loss(each)() - _floor(rows, each) for each in targets])

@@ -63,7 +63,7 @@ class Deviance:
     def bind(self, watched: WatchedSet) -> Scorer:
         if watched.start.link.quantiles:
             raise ValueError("A list of quantiles has no single prediction to give to a metric.")
-        scorers = [self.bind_target(watched, each) for each in _list_targets(watched)]
+        scorers = [self.bind_target(watched, each) for each in watched.scored.labels.list_targets()]
         return lambda: fmean([scorer() for scorer in scorers])
 
     def bind_target(self, watched: WatchedSet, target: int) -> Scorer:
@@ -133,16 +133,13 @@ class OfClasses:
             return self.metric.bind(watched._replace(scored=watched.scored.computed_by(as_scores)))
         if watched.start.link.name != "sigmoid":
             return self.metric.bind(watched)
-        scorers = [self.metric.bind(watched.of_target(each)) for each in _list_targets(watched)]
+        scorers = [
+            self.metric.bind(watched.of_target(each))
+            for each in watched.scored.labels.list_targets()
+        ]
         return lambda: fmean(
             [each for scorer in scorers if (each := scorer()) == each] or [math.nan]
         )
-
-
-def _list_targets(watched: WatchedSet) -> list[int]:
-    """Leave out any that is missing in all of the set."""
-    known = watched.scored.labels.known
-    return [each for each in range(watched.start.n_targets) if known is None or known[each].any()]
 
 
 @dataclass(frozen=True)

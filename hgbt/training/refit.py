@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hgbt.jit.compiler import kernel
-from hgbt.jit.views import Array, clear, flat
+from hgbt.jit.views import Array
+from hgbt.learners.leaf_sums import sum_by_leaf
 from hgbt.model.forest import Forest
 from hgbt.model.model import Model
 from hgbt.numeric.cluster import ALONE
@@ -49,7 +49,7 @@ def refit_leaves(config: Config, model: Model, given: Dataset, decay_rate: float
             if not output:
                 fill()
             own = values[forest.starts[tree] : forest.starts[tree + 1]]
-            _sum_by_leaf(leaves, grad_hess[output], sums)
+            sum_by_leaf(leaves, grad_hess[output], sums.ravel())
             gradients, hessians = sums[: len(own)].T
             l2 = trees.l2_regularization + l2_shares[output] * hessians.sum()
             pulls = gradients.clip(-trees.l1_regularization, trees.l1_regularization) - gradients
@@ -90,11 +90,3 @@ def _leaves_by_tree(forest: Forest, table: Table, n_threads: int) -> Iterator[Ar
         trees = np.arange(first, min(first + size, forest.n_trees))
         batch = forest.take_trees(trees, np.array([0, len(trees)]))
         yield from np.ascontiguousarray(find_leaves(batch, table, n_threads).T)
-
-
-@kernel
-def _sum_by_leaf(leaves: Array, grad_hess: Array, sums: Array) -> None:
-    clear(flat(sums))
-    for row in range(len(leaves)):
-        sums[leaves[row], 0] += grad_hess[2 * row]
-        sums[leaves[row], 1] += grad_hess[2 * row + 1]

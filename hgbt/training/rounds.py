@@ -75,7 +75,8 @@ def search_rounds(
     held_out = [each[VALIDATION].scored for each in folds]
     best = _BestScores(monitor, held_out)
     limit = data.plan.max_iter or automatic.MAX_ROUNDS if is_open_ended else int(rounds.max_iter)
-    is_read = trainer.config.model.ensemble is not None or trainer.problem.task.calibrates_on
+    calibrates = trainer.problem.task.calibrates_on == VALIDATION
+    is_read = finds_rounds and (trainer.config.model.ensemble is not None or calibrates)
     boosters = [each[VALIDATION].booster for each in folds]
     with watch(trainers[0], boosters[0], monitor) as others:
         boost(boosters, monitor, limit, [best, *others] if is_read else others)

@@ -19,11 +19,12 @@ from hgbt.binning.data import BinnedData
 from hgbt.jit.compiler import kernel
 from hgbt.jit.structs import Job
 from hgbt.jit.team import Team
-from hgbt.jit.vectors import load, maximum, minimum, store
+from hgbt.jit.vectors import maximum, minimum
 from hgbt.jit.views import Array, clear
 from hgbt.learners.cpu.learner import CpuLearner
 from hgbt.learners.cpu.records import Trees
 from hgbt.learners.host_scores import HostScores
+from hgbt.learners.leaf_sums import sum_by_leaf
 from hgbt.learners.protocol import Learner, Replay
 from hgbt.learners.recipe import Recipe, TreeSettings
 from hgbt.losses.base import CHUNK, Loss, weight_of
@@ -202,11 +203,8 @@ class _Steps(Job):
 
     @kernel
     def run(self, task: int, thread: int) -> None:
-        sums, own, leaves = self.sums[task], self.grad_hess[task], self.leaves
-        settings, steps, total = self.settings, self.vectors[task], 0.0
-        clear(sums)
-        for row in range(len(leaves)):
-            store(sums, 2 * leaves[row], load(sums, 2 * leaves[row], 2) + load(own, 2 * row, 2))
+        settings, sums, steps, total = self.settings, self.sums[task], self.vectors[task], 0.0
+        sum_by_leaf(self.leaves, self.grad_hess[task], sums)
         for node in range(len(steps)):
             total += sums[2 * node + 1]
         l1, l2 = settings.l1_regularization, settings.l2_regularization
